@@ -1,0 +1,43 @@
+"""Find object parts and whole objects in large image and video collections.
+
+Each command is the function of its name. They are imported on first use, so that `--help` answers at once.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from chainsdask.errors import ChainsdaskError, UsageError
+from chainsdask.version import __version__
+
+if TYPE_CHECKING:
+    from chainsdask.pipeline.demo import demo
+    from chainsdask.pipeline.detection import detect
+    from chainsdask.pipeline.evaluating import evaluate
+    from chainsdask.pipeline.model import Model, load_model
+    from chainsdask.pipeline.results import Run, open_run
+    from chainsdask.pipeline.status import status
+    from chainsdask.pipeline.training import train
+
+_MODULES = {
+    "Model": "model",
+    "Run": "results",
+    "demo": "demo",
+    "detect": "detection",
+    "evaluate": "evaluating",
+    "load_model": "model",
+    "open_run": "results",
+    "status": "status",
+    "train": "training",
+}
+
+__all__ = ["ChainsdaskError", "Model", "Run", "UsageError", "__version__", "demo", "detect", "evaluate", "load_model", "open_run", "status", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.pipeline.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

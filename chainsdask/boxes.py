@@ -1,0 +1,41 @@
+"""Arithmetic on (..., 4) arrays of boxes: left, top, width, height."""
+
+import numpy as np
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    """The boxes' centres as points, whose origin is half a pixel inside that of boxes."""
+    return boxes[..., :2] + boxes[..., 2:] / 2 - 0.5
+
+
+def around(points: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    """Boxes of `extents` (width, height) centred on `points`."""
+    return np.concatenate(np.broadcast_arrays(points + 0.5 - extents / 2, extents), axis=-1)
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 2] * boxes[..., 3]
+
+
+def sizes(boxes: np.ndarray) -> np.ndarray:
+    """The side of the square that has each box's area."""
+    return np.sqrt(areas(boxes))
+
+
+def intersections(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """The area that each of n boxes shares with each of m, (n, m)."""
+    a, b = these[:, None], those[None]
+    extent = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    return extent.clip(0).prod(-1)
+
+
+def overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """Intersection over union, (n, m)."""
+    shared = intersections(these, those)
+    return shared / np.maximum(areas(these)[:, None] + areas(those) - shared, 1e-12)
+
+
+def clipped(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The parts of the boxes that lie inside an image of `shape`."""
+    low = np.clip(boxes[..., :2], 0, shape[1::-1])
+    return np.concatenate([low, np.clip(boxes[..., :2] + boxes[..., 2:], 0, shape[1::-1]) - low], axis=-1)

@@ -1,0 +1,24 @@
+"""The methods, by name. Each is a module that fits `method`, and is imported only when used."""
+
+import importlib
+from typing import Any, NamedTuple
+
+from chainsdask.errors import UsageError
+
+
+class Entry(NamedTuple):
+    module: str
+    finds: tuple[str, ...]
+    presets: tuple[str, ...] = ()
+
+
+METHODS = {
+    "chains": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
+    "star": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
+}
+
+
+def method_named(name: str) -> Any:
+    if name not in METHODS:
+        raise UsageError(f"no method is called {name!r}; the methods are {', '.join(METHODS)}")
+    return importlib.import_module(METHODS[name].module)

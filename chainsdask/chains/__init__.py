@@ -1,0 +1,1 @@
+"""The chains model (Karlinsky, Dinerstein, Harari and Ullman, CVPR 2010), for parts and whole objects."""

@@ -1,0 +1,48 @@
+"""From descriptors to the vectors that the index holds, and to the gates that say which are worth a search.
+
+Half of a vector is the descriptor's principal components. The other half comes from a small network, which was taught
+to tell where the targets lie from a feature. Each half alone finds worse neighbours than the two together.
+"""
+
+import numpy as np
+
+from chainsdask.index.vectors import DIMENSIONS, quantised
+from chainsdask.method import Bundle
+
+LEARNED = DIMENSIONS // 2
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-6))
+
+
+class Encoder:
+    """The arrays from `learning.fit_encoder`. With no network among them, vectors are principal components alone."""
+
+    def __init__(self, arrays: Bundle) -> None:
+        self._mean, self._components = arrays["mean"], arrays["components"]
+        self._layers = [(arrays[f"weights{i}"], arrays[f"biases{i}"]) for i in range(arrays["layers"])]
+
+    def respond(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The learned half of each vector, and the (n, gates) log odds that the feature is near each target."""
+        if not self._layers:
+            return descriptors[:, :0], descriptors[:, :0]
+        signal = descriptors
+        for i, (weights, biases) in enumerate(self._layers):
+            if i:
+                np.maximum(signal, 0, out=signal)
+            signal = signal @ weights
+            signal += biases
+        return signal[:, :LEARNED], signal[:, LEARNED:]
+
+    def vectors(self, descriptors: np.ndarray, learned: np.ndarray) -> np.ndarray:
+        plain = unit_rows((descriptors - self._mean) @ self._components)
+        return quantised(np.hstack([plain, unit_rows(learned)]) * np.float32(0.5**0.5) if self._layers else plain)
+
+
+def strongest(gates: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The features, in order, that are among the `counts[g]` highest for some gate g."""
+    chosen = np.zeros(len(gates), bool)
+    for column, count in zip(np.ascontiguousarray(-gates.T), counts.tolist()):
+        chosen[np.argpartition(column, count)[:count] if count < len(column) else slice(None)] = True
+    return np.flatnonzero(chosen)

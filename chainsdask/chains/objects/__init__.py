@@ -1,0 +1,1 @@
+"""Finding whole objects with chains."""

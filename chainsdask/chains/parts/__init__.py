@@ -1,0 +1,1 @@
+"""Finding labelled parts with chains."""

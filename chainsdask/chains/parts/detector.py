@@ -1,0 +1,39 @@
+"""A trained chains model of parts, at work."""
+
+import msgspec
+import numpy as np
+
+from chainsdask.chains.encoder import Encoder
+from chainsdask.chains.kernels import Kernels
+from chainsdask.chains.parts.estimate import Estimate, Evidence, cues_of, estimate_of, gather_evidence
+from chainsdask.chains.parts.looking import Look, look_at
+from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.confidence import chances
+from chainsdask.index.search import Index
+from chainsdask.method import Bundle, Scan, within
+from chainsdask.records import DETECTION, point_rows
+
+
+class PartDetector:
+    def __init__(self, arrays: Bundle) -> None:
+        self.recipe = msgspec.convert(arrays["recipe"], Recipe)
+        self.kernels = msgspec.convert(arrays["kernels"], Kernels)
+        self.memory = within(arrays, "memory")
+        self._encoder, self._springs = Encoder(within(arrays, "encoder")), within(arrays, "springs")
+        self._index = Index(within(self.memory, "index"))
+        self._curve, self._tolerance = arrays["curve"], arrays["tolerance"]
+
+    def examine(self, image: np.ndarray, reference: np.ndarray | None) -> tuple[Look, Evidence, Estimate]:
+        look = look_at(image, reference, self.recipe)
+        evidence = gather_evidence(look, self._encoder, self._index)
+        return look, evidence, estimate_of(evidence, self.memory, self._springs, self.kernels, reference is not None)
+
+    def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
+        found = [np.empty(0, DETECTION)]
+        for instance, reference in enumerate([None] if references is None else references):
+            look, evidence, estimate = self.examine(image, reference)
+            parts, places = np.arange(len(estimate.chosen)), estimate.places
+            scores = chances(cues_of(evidence, estimate.candidates)[parts, estimate.chosen], parts, self._curve)
+            tolerance = self._tolerance * (1 if reference is None else reference[2])
+            found.append(point_rows(instance, look.to_image(places), scores * np.isfinite(places[:, 0]), tolerance))
+        return np.concatenate(found)

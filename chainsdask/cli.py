@@ -1,0 +1,118 @@
+"""The command line: each command parses its words, calls the function of its name, and prints what that returns."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import chainsdask
+from chainsdask.catalogue import METHODS
+from chainsdask.errors import ChainsdaskError
+from chainsdask.report import text
+
+SOME_UNREADABLE = 3
+_Show = Callable[[Any], int | None]
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = vars(_parser().parse_args(words))
+    command, show, as_json = arguments.pop("command"), arguments.pop("show"), arguments.pop("json", False)
+    # A queue ends a job with SIGTERM, which should tidy up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        result = getattr(chainsdask, command)(**arguments)
+        return (print(json.dumps(result, indent=1)) if as_json else show(result)) or 0
+    except ChainsdaskError as error:
+        print(f"chainsdask {command}: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"chainsdask {command}: {error}. Mend that, and the same command resumes", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"chainsdask {command}: interrupted; the same command resumes", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def _show_model(model: Any) -> int:
+    print(f"{text.model_text(model.header)}\nModel: {model.path}")
+    return _failures(len(model.failures), model.path)
+
+
+def _show_run(run: Any) -> int:
+    table = run.path / "detections.csv"
+    print(f"{run.frames:,} frames: {table if table.exists() else run.path}")
+    return _failures(run.failed, run.path)
+
+
+def _failures(count: int, folder: Any) -> int:
+    if count:
+        print(f"{count:,} inputs or frames could not be read: {folder / 'failures.csv'}", file=sys.stderr)
+    return SOME_UNREADABLE if count else 0
+
+
+class _Setting(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, word: Any, option: str | None = None) -> None:
+        name, equals, value = word.partition("=")
+        if not equals:
+            parser.error(f"--set {word}: expected NAME=VALUE")
+        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {name.replace("-", "_"): value})
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="chainsdask",
+        description="Find object parts and whole objects in images and video.",
+        epilog="Exit status: 0 done; 1 failed; 2 wrong call or unreadable labels; 3 done, but some inputs were unreadable.",
+    )
+    parser.add_argument("--version", action="version", version=f"chainsdask {chainsdask.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, show: _Show, computes: bool = True) -> Callable[..., Any]:
+        # Options that are not given are not passed, so the functions' defaults are the only ones.
+        own = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        own.set_defaults(show=show)
+        if computes:
+            where = own.add_argument_group("where to compute").add_argument
+            where("--workers", type=int, metavar="N", help="local processes of one thread each (default: every core)")
+            where("--scheduler", metavar="ADDRESS", help="join a running Dask cluster")
+            where("--cluster", metavar="PROFILE", help="start workers through a queue: slurm, pbs, sge, lsf or a TOML file")
+            where("--quiet", action="store_true", help="print no progress")
+        return own.add_argument
+
+    add = command("demo", "Draw some figures, train on them, and show what the chains find.", print)
+    add("--out", metavar="DIR", help="default: chainsdask-demo")
+
+    add = command("train", "Train a model on labelled frames.", _show_model)
+    add("labels", nargs="+", metavar="LABELS", help="DeepLabCut, COCO, VOC, YOLO, MOT, SLEAP or plain CSV labels")
+    add("--out", required=True, metavar="MODEL")
+    add("--method", choices=METHODS, help="default: chains")
+    add("--reference", metavar="REF", help="where chains start: a file or run of boxes, a labelled part, or face")
+    add("--descriptor", metavar="NAME", help="default: sift")
+    add("--preset", choices=["paper"], help="follow the paper wherever it fixes a choice")
+    add("--holdout", type=float, metavar="SHARE", help="keep this share of the frames aside, in whole videos or runs")
+    add("--set", dest="settings", action=_Setting, metavar="NAME=VALUE", help="fix one of training's choices")
+
+    add = command("detect", "Run a model over images and videos.", _show_run)
+    add("model", metavar="MODEL")
+    add("inputs", nargs="+", metavar="INPUT", help="an image, video, folder, glob, text file of paths, or label file")
+    add("--out", required=True, metavar="RUN")
+    add("--reference", metavar="BOXES", help="a label file or an object run")
+    add("--frames", metavar="A:B:STEP", help="only these frames of each video, and these of the still images")
+    add("--crop", metavar="X,Y,W,H", help="search only this part of each frame")
+    add("--scale-step", type=float, metavar="RATIO", help="objects: between the levels of the pyramid")
+    add("--stride", type=int, metavar="PIXELS", help="objects: between the places tried on a level")
+    add("--sizes", metavar="LEAST,MOST", help="objects: the square root of a box's area, in pixels")
+    add("--part-boxes", action="store_true", help="dpm: add a row for each part of each object")
+
+    add = command("evaluate", "Compare a run with labels.", lambda found: print(text.evaluation_text(found)))
+    add("run", metavar="RUN")
+    add("labels", nargs="+", metavar="LABELS")
+    add("--json", action="store_true")
+
+    add = command("status", "Show how far a run or a model has got.", lambda found: print(text.status_text(found)), False)
+    add("run", metavar="RUN")
+    add("--json", action="store_true")
+    return parser

@@ -1,0 +1,30 @@
+"""Scores that are chances: a logistic curve over a detector's cues, fitted on held-out frames."""
+
+import numpy as np
+
+# Pulls each target's own intercept toward the shared one, and keeps a slope finite when the hits separate perfectly.
+_TARGET_PENALTY, _SLOPE_PENALTY = 0.5, 0.05
+
+
+def chances(cues: np.ndarray, targets: np.ndarray | int, curve: np.ndarray) -> np.ndarray:
+    """The chance of being right, from (n, cues) and the (targets, cues + 1) `curve` of slopes and an intercept."""
+    return 1 / (1 + np.exp(-((cues * curve[targets, :-1]).sum(-1) + curve[targets, -1]).clip(-60, 60)))
+
+
+def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
+    """The curve for `count` targets. They share their slopes, which are never negative: a stronger cue never hurts."""
+    from scipy.optimize import minimize
+
+    width = cues.shape[1]
+    design = np.column_stack([cues, np.ones(len(cues)), np.eye(count)[targets]])
+    penalties = np.array([_SLOPE_PENALTY] * width + [1e-3] + [_TARGET_PENALTY] * count)
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = design @ values
+        errors = 0.5 + 0.5 * np.tanh(logits / 2) - right
+        total = (np.logaddexp(0, logits) - right * logits).sum() + penalties @ values**2
+        return total, errors @ design + 2 * penalties * values
+
+    bounds = [(0.01, None)] * width + [(None, None)] * (count + 1)
+    values = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
+    return np.column_stack([np.tile(values[:width], (count, 1)), values[width] + values[width + 1 :]])

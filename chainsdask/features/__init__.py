@@ -1,0 +1,1 @@
+"""Edges, dense SIFT, colour, HOG and pyramids."""

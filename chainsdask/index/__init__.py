@@ -1,0 +1,1 @@
+"""Sharded neighbour search and kernel density."""

@@ -1,0 +1,1 @@
+"""Frames, label formats and exports."""

@@ -1,0 +1,118 @@
+"""A child process to decode in, so that a file that crashes or hangs a decoder costs only itself.
+
+The two processes take turns, so together they use one core.
+"""
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar, cast
+
+from chainsdask.errors import UnreadableError
+
+_Item = TypeVar("_Item")
+_WATCHDOG_STATUS = 1
+_idle: list[subprocess.Popen[bytes]] = []
+
+
+class DecoderDiedError(UnreadableError):
+    """The decoder crashed or hung."""
+
+
+def patience() -> float:
+    """Seconds that one step of decoding may take."""
+    return float(os.environ.get("CHAINSDASK_DECODE_TIMEOUT", 60))
+
+
+def guarded(produce: Callable[..., Iterator[_Item]], *arguments: Any, seconds: float | None = None) -> Iterator[_Item]:
+    """The items of `produce(*arguments)`, made in the child. Whatever goes wrong there is an UnreadableError."""
+    child = _take_child()
+    requests, replies = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
+    request: Any = (produce, arguments, seconds or patience())
+    try:
+        while True:
+            try:
+                _send(request, requests)
+                kind, value = pickle.load(replies)
+            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                hung = child.wait() == _WATCHDOG_STATUS
+                cause = f"hung for {seconds or patience():g} s" if hung else f"crashed (status {child.returncode})"
+                raise DecoderDiedError(f"the decoder {cause}") from None
+            if kind != "item":
+                break
+            request = None
+            yield value
+    except GeneratorExit:
+        _idle.append(child)
+        raise
+    except BaseException:
+        _end(child)
+        raise
+    _idle.append(child)
+    if kind == "error":
+        raise UnreadableError(value)
+
+
+def _take_child() -> subprocess.Popen[bytes]:
+    with contextlib.suppress(IndexError):
+        while (child := _idle.pop()).poll() is not None:
+            _end(child)
+        return child
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+    )
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # A frame then crosses in one turn, not in fifteen.
+            fcntl.fcntl(cast(IO[bytes], child.stdout), fcntl.F_SETPIPE_SZ, 1 << 20)
+    return child
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    child.kill()
+    with contextlib.suppress(OSError, ValueError):
+        child.communicate()
+
+
+@atexit.register
+def _end_idle() -> None:
+    while _idle:
+        _end(_idle.pop())
+
+
+def _send(message: Any, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, protocol=5)
+    pipe.flush()
+
+
+def _serve() -> None:
+    import cv2
+
+    cv2.setNumThreads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle; it is no fault of the file's.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Decoders print.
+    while sys.stdin.buffer.peek():
+        if request := pickle.load(sys.stdin.buffer):
+            produce, arguments, seconds = request
+            items = produce(*arguments)
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        try:
+            reply = ("item", next(items))
+        except StopIteration:
+            reply = ("end", None)
+        except Exception as error:
+            reply = ("error", getattr(error, "strerror", None) or str(error) or type(error).__name__)
+        faulthandler.cancel_dump_traceback_later()
+        _send(reply, replies)

@@ -1,0 +1,118 @@
+"""Video, with exact frame numbers.
+
+Headers miscount frames and seeks miss, so a frame is numbered by its timestamp's rank among those of all packets. That
+holds wherever decoding starts, and past damage. A video whose timestamps cannot be trusted is numbered by counting,
+and so is always decoded from its start.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import av
+import numpy as np
+
+from chainsdask.errors import UnreadableError
+from chainsdask.io.images import check_size
+
+Index = dict[str, Any]
+"""`stamps` and `keyframes` (sorted timestamps), `tick` (seconds a timestamp), `seekable`, and `fault` (text)."""
+
+_CHECKED_FRAMES = 16
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    try:
+        # The prefix and the list stop a file's name or content from being followed as a URL.
+        with av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise UnreadableError("it holds no video that can be decoded")
+            stream = container.streams.video[0]
+            check_size(stream.codec_context.width, stream.codec_context.height)
+            stream.codec_context.thread_count = 1
+            yield stream
+    except av.FFmpegError as error:
+        raise UnreadableError(f"not a readable video ({error.strerror})") from None
+
+
+def _packets(stream: Any) -> Iterator[Any]:
+    with contextlib.suppress(av.FFmpegError):  # The frames past a break are reported as missing.
+        yield from (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+def _decoded(stream: Any) -> Iterator[Any]:
+    for packet in itertools.chain(_packets(stream), [None]):
+        with contextlib.suppress(av.FFmpegError):
+            yield from stream.codec_context.decode(packet)
+
+
+def index_video(path: str) -> Index:
+    """List a video's frames from its packets, decoding only the first few to check that the two agree."""
+    with _opened(path) as stream:
+        packets = [(packet.pts, packet.is_keyframe, packet.is_discard) for packet in _packets(stream)]
+        tick, rate, promised = float(stream.time_base), float(stream.guessed_rate or 25), stream.frames
+        counts_packets = "mp4" in stream.container.format.name
+    with _opened(path) as stream:
+        opening = [frame.pts for frame in itertools.islice(_decoded(stream), _CHECKED_FRAMES)]
+    if not opening:
+        raise UnreadableError("no frame of it can be decoded")
+    cut = counts_packets and promised > len(packets) + _CHECKED_FRAMES
+    index = {"fault": f"it ends after {len(packets)} of the {promised} frames that it lists" if cut else ""}
+    if None not in opening and all(stamp is not None for stamp, _, _ in packets):
+        keyframes = np.array([stamp for stamp, key, _ in packets if key], np.int64)
+        # A recording that starts between keyframes opens with packets that give no frame.
+        stamps = np.sort([stamp for stamp, _, discarded in packets if stamp >= opening[0] and not discarded])
+        ordered = (np.diff(stamps) > 0).all() and (np.diff(keyframes) > 0).all()
+        if ordered and stamps[: len(opening)].tolist() == opening:
+            return index | {"stamps": stamps, "keyframes": keyframes, "tick": tick, "seekable": True}
+    with _opened(path) as stream:
+        count = sum(1 for _ in _decoded(stream))
+    return index | {"stamps": np.arange(count), "keyframes": np.zeros(0, int), "tick": 1 / rate, "seekable": False}
+
+
+def read_video(path: str, index: Index, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """The upright RGB frames that have the rising `numbers`, leaving out any that cannot be decoded."""
+    stamps, keyframes = index["stamps"], index["keyframes"]
+    wanted = np.array([number for number in numbers if number < len(stamps)], int)
+    # The keyframe before each wanted frame: where that jumps ahead, seeking is quicker than decoding on.
+    starts = np.searchsorted(keyframes, stamps[wanted], "right") - 1
+    converter = av.video.reformatter.VideoReformatter()
+    breaks = np.flatnonzero(np.diff(starts) > 1) + 1
+    for stretch, start in zip(np.split(wanted, breaks), np.split(starts, breaks)):
+        if not len(stretch):
+            continue
+        remaining = set(stretch.tolist())
+        for number, frame in _numbered(path, index, int(start[0]), int(stretch[0])):
+            if number in remaining and not frame.is_corrupt:
+                remaining.remove(number)
+                pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                yield number, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+            if not remaining or number > stretch[-1] + _CHECKED_FRAMES:
+                break
+
+
+def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tuple[int, Any]]:
+    """Decoded frames with their numbers, from frame `first` or earlier."""
+    stamps, back = index["stamps"], 1
+    while True:
+        with _opened(path) as stream:
+            if not index["seekable"]:
+                yield from enumerate(_decoded(stream))
+                return
+            if keyframe > 0:
+                with contextlib.suppress(av.FFmpegError):
+                    stream.container.seek(int(index["keyframes"][keyframe]), stream=stream)
+            frames: Iterator[Any] = (frame for frame in _decoded(stream) if frame.pts is not None)
+            if keyframe > 0:
+                frames = itertools.dropwhile(lambda frame: not frame.key_frame, frames)
+            landed = next(frames, None)
+            if keyframe <= 0 or (landed is not None and landed.pts <= stamps[first]):
+                for frame in itertools.chain([landed] if landed is not None else [], frames):
+                    number = int(np.searchsorted(stamps, frame.pts))
+                    if number < len(stamps) and stamps[number] == frame.pts:
+                        yield number, frame
+                return
+        # The seek overshot, as it does in MPEG streams: aim earlier.
+        keyframe, back = keyframe - back, back * 2

@@ -1,0 +1,42 @@
+"""The one way in which this package compiles a loop, and where the machine code is kept."""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import binding
+
+from chainsdask.version import __version__
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Every fast-math licence except those that assume away NaN and infinity, which mark hidden parts and absent links.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile `function` on first use and keep the machine code on disk."""
+    cache_folder()
+    return cast(_Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+
+
+@functools.cache
+def cache_folder() -> Path:
+    """Where numba keeps this package's machine code. If neither the install nor home is writable, a new private one."""
+    try:
+        return Path(numba.njit(cache=True)(cache_folder.__wrapped__).stats.cache_path)
+    except RuntimeError:
+        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="chainsdask-compiled-")
+        return Path(numba.config.CACHE_DIR)
+
+
+def compiled_mark(name: str) -> Path:
+    """The file whose presence says that the task `name` has been compiled for this kind of CPU."""
+    machine = f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}"
+    digest = hashlib.sha256(f"{name} {machine} {numba.__version__} {__version__}".encode()).hexdigest()
+    return cache_folder() / f"compiled-{digest[:24]}"

@@ -1,0 +1,1 @@
+"""The jobs, and the Dask clusters that they run on."""

@@ -1,0 +1,82 @@
+"""Reference boxes that the user gives: in a label file, or as the detections of an object run."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from chainsdask.errors import UsageError
+from chainsdask.io.labels import read_labels
+from chainsdask.io.paths import StrPath
+from chainsdask.records import boxes_of
+from chainsdask.store.runs import BatchReader, Source, StoredRun, key_of
+
+NO_BOXES = np.zeros((0, 4))
+Fetch = Callable[[], dict[int, np.ndarray]]
+"""Travels with a task, and there gives each frame's (n, 4) boxes."""
+_SMALLEST = 2.0
+
+
+class FileBoxes:
+    def __init__(self, path: Path) -> None:
+        self._boxes: dict[str, dict[int, list[tuple[float, ...]]]] = {}
+        for frame, instances in read_labels([path]).frames.items():
+            boxes = [one.box for one in instances if one.box and min(one.box[2:]) >= _SMALLEST and not one.crowd]
+            self._boxes.setdefault(frame.source, {})[frame.number] = list(boxes)
+        if not any(boxes for frames in self._boxes.values() for boxes in frames.values()):
+            raise UsageError(f"{path}: it has no boxes to use as references")
+
+    def __contains__(self, source: str) -> bool:
+        return source in self._boxes
+
+    def key(self, source: str) -> str:
+        """Text that changes when the source's boxes do."""
+        return key_of(self._boxes.get(source))
+
+    def fetcher(self, source: str, numbers: Sequence[int]) -> Fetch:
+        frames = self._boxes.get(source, {})
+        return {number: np.reshape(frames[number], (-1, 4)) for number in numbers if number in frames}.copy
+
+
+class RunBoxes:
+    """The detections above the suggested threshold."""
+
+    def __init__(self, path: Path) -> None:
+        self._run = StoredRun(path.absolute()).require_finished()
+        if self._run.header["finds"] == "parts":
+            raise UsageError(f"{path}: this run found parts, and references must be boxes")
+        self._sources = {source.path: source for source in self._run.sources}
+
+    def __contains__(self, source: str) -> bool:
+        return source in self._sources
+
+    def key(self, source: str) -> str:
+        return key_of(self._run.header["identity"], self._sources[source].key if source in self else None)
+
+    def fetcher(self, source: str, numbers: Sequence[int]) -> Fetch:
+        if source not in self:
+            return dict
+        return _FromRun(self._run.folder, self._sources[source], numbers, self._run.header["threshold"])
+
+
+@dataclasses.dataclass(frozen=True)
+class _FromRun:
+    folder: Path
+    source: Source
+    numbers: Sequence[int]
+    threshold: float
+
+    def __call__(self) -> dict[int, np.ndarray]:
+        frames = BatchReader(self.folder).frames(self.source, self.numbers)
+        return {number: boxes_of(frame.rows[frame.rows["score"] >= self.threshold]) for number, frame in frames.items()}
+
+
+Boxes = FileBoxes | RunBoxes
+
+
+def open_boxes(path: StrPath, sources: Sequence[str]) -> Boxes:
+    boxes = RunBoxes(Path(path)) if Path(path, "zarr.json").is_file() else FileBoxes(Path(path))
+    if not any(source in boxes for source in sources):
+        raise UsageError(f"{path}: it names none of the inputs, such as {sources[0]}; its paths count from its own folder")
+    return boxes

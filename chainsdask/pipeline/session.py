@@ -1,0 +1,59 @@
+"""What every computing command stands on: a folder that it alone writes to, its progress, and a cluster."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from chainsdask.pipeline.clusters.cluster import Cluster, Where
+from chainsdask.pipeline.progress import Progress
+from chainsdask.store.folders import claim, read_header, sweep
+from chainsdask.store.lock import Lock
+
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Session:
+    folder: Path
+    progress: Progress
+    cluster: Cluster
+
+    def map(self, stage: str, task: Callable[..., _Result], jobs: Sequence[tuple[Any, ...]]) -> list[_Result]:
+        """`task(*job)` for each job, in order."""
+        results: dict[int, _Result] = {}
+        if jobs:
+            self.progress.begin(stage, len(jobs), "tasks")
+        for position, result in self.cluster.run(self.progress, stage, task, jobs, len(jobs)):
+            results[position] = result
+            self.progress.advance()
+        return [results[position] for position in range(len(jobs))]
+
+
+def _cluster(folder: Path, where: Where) -> contextlib.AbstractContextManager[Cluster]:
+    given = where.get("cluster")
+    return contextlib.nullcontext(given) if isinstance(given, Cluster) else Cluster(folder, **where)
+
+
+@contextlib.contextmanager
+def writing(command: str, folder: Path, kind: str, where: Where, accept: Callable[[dict[str, Any]], None]) -> Iterator[Session]:
+    """A session that holds the lock of a model or a run. `accept` may refuse its header, before anything is changed."""
+    cluster = _cluster(folder, where)
+    claim(folder, kind)
+    with Lock(folder) as lock:
+        accept(read_header(folder, kind))
+        sweep(folder)
+        if not isinstance(where.get("cluster"), Cluster):
+            for keys in folder.glob(".cluster/keys-*"):  # Left by a driver that was killed.
+                shutil.rmtree(keys, ignore_errors=True)
+        with Progress(command, folder, where.get("quiet", False), lock.check) as progress, cluster as running:
+            yield Session(folder, progress, running)
+
+
+@contextlib.contextmanager
+def reading(command: str, folder: Path, where: Where) -> Iterator[Session]:
+    """A session that changes nothing in the model or run that it reads."""
+    with Progress(command, None, where.get("quiet", False)) as progress, _cluster(folder, where) as cluster:
+        yield Session(folder, progress, cluster)

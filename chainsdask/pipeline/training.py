@@ -1,0 +1,165 @@
+"""The train command."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from chainsdask import poses
+from chainsdask.catalogue import METHODS, method_named
+from chainsdask.errors import UsageError
+from chainsdask.io.labels import read_labels
+from chainsdask.io.paths import StrPath, as_paths
+from chainsdask.io.tables import FAILURE_COLUMNS, csv_line, open_text
+from chainsdask.method import Bundle, Example, Lesson, under
+from chainsdask.pipeline.clusters.cluster import Where
+from chainsdask.pipeline.lessons import held_out, inspect
+from chainsdask.pipeline.model import Model
+from chainsdask.pipeline.references import NO_BOXES, Boxes, open_boxes
+from chainsdask.pipeline.session import Session, writing
+from chainsdask.pipeline.workshop import StoredWorkshop, digest_of
+from chainsdask.records import Frame, Labels
+from chainsdask.store.bundles import StoredBundle
+from chainsdask.store.folders import read_header, replacing
+from chainsdask.store.models import WORK, publish
+
+FACE = "face"
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """A train command that has been checked. `reference` is given boxes, a part's name, `FACE` or None."""
+
+    files: Sequence[Path]
+    labels: Labels
+    lesson: Lesson
+    reference: Boxes | str | None
+    holdout: float
+
+
+def train(
+    labels: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    method: str = "chains",
+    reference: StrPath | None = None,
+    descriptor: str | None = None,
+    preset: str | None = None,
+    holdout: float = 0.0,
+    settings: Mapping[str, Any] | None = None,
+    **where: Unpack[Where],
+) -> Model:
+    """Train a model on labelled frames, and store it in the folder `out`.
+
+    Keypoints train a part detector, and boxes an object detector. `reference` says where chains start: a label file or
+    an object run with boxes, a labelled part's name, or "face". `holdout` is a share of the frames to keep aside, and
+    `settings` fixes choices that validation would otherwise make. Calling again resumes.
+    """
+    request = check_training(labels, method, reference, descriptor, preset, holdout, settings)
+    with writing("train", Path(out).absolute(), "model", where, accept=lambda header: None) as session:
+        _train(request, session)
+    return Model(out)
+
+
+def check_training(
+    files: StrPath | Sequence[StrPath],
+    method: str,
+    reference: StrPath | None,
+    descriptor: str | None,
+    preset: str | None,
+    holdout: float,
+    settings: Mapping[str, Any] | None,
+) -> Request:
+    module, paths = method_named(method), as_paths(files)
+    if not 0 <= holdout < 1:
+        raise UsageError(f"--holdout {holdout}: give a share from 0 up to 1, such as 0.2")
+    if preset is not None and preset not in METHODS[method].presets:
+        raise UsageError(f"the method {method} has no preset called {preset!r}")
+    if descriptor not in (None, "sift"):
+        raise UsageError(f"no descriptor is called {descriptor!r}; the only one is sift")
+    labels, named = read_labels(paths), ", ".join(map(str, paths))
+    if not any(one.box or one.points is not None for instances in labels.frames.values() for one in instances):
+        raise UsageError(f"{named}: nothing is labelled there")
+    parts = labels.parts if "parts" in METHODS[method].finds else []
+    if not parts and not ("objects" in METHODS[method].finds and any(one.box for group in labels.frames.values() for one in group)):
+        raise UsageError(f"{named}: the method {method} needs labels with {'boxes' if labels.parts else 'keypoints'}")
+    lesson = Lesson([], parts, labels.classes, method, preset, dict(settings or {}))
+    module.check(lesson)
+    return Request(paths, dataclasses.replace(labels, parts=parts), lesson, _reference(reference, labels, parts), holdout)
+
+
+def _reference(given: StrPath | None, labels: Labels, parts: Sequence[str]) -> Boxes | str | None:
+    if given is None:
+        return None
+    if not parts:
+        raise UsageError("--reference is for finding parts, and this would find whole objects")
+    if str(given) in (*parts, FACE):
+        return str(given)
+    if not os.path.exists(given):
+        raise UsageError(f"--reference {given}: not a file, not {FACE!r}, and not one of the parts: {', '.join(parts)}")
+    return open_boxes(given, [frame.source for frame in labels.frames])
+
+
+def _train(request: Request, session: Session) -> None:
+    inspected, say = inspect(request.labels, session), session.progress.say
+    aside = held_out(list(inspected.examples), request.holdout) if request.holdout else set()
+    examples = {frame: example for frame, example in inspected.examples.items() if frame not in aside}
+    if aside:
+        say(f"holding out {len(aside)} of {len(inspected.examples)} frames")
+    reference = request.reference
+    if isinstance(reference, Boxes):
+        examples = _with_boxes(examples, reference, session)
+    lesson = dataclasses.replace(request.lesson, examples=list(examples.values()))
+    identity = digest_of((lesson, reference if isinstance(reference, str) else None, inspected.failures, sorted(aside)))
+    before = read_header(session.folder, "model")
+    if before.get("identity") == identity and StoredBundle(session.folder / before["arrays"]).is_whole():
+        say("this model is already trained on these labels")
+        return
+    workshop, finder = StoredWorkshop(session, session.folder / WORK), {}
+    crowded = any(len(poses.posed(example.instances)) > 1 for example in lesson.examples)
+    if isinstance(reference, str) or (reference is None and lesson.parts and crowded):
+        from chainsdask.anchors.training import train_anchored
+
+        trained, finder, reference = train_anchored(lesson, reference, workshop)
+    else:
+        trained = method_named(lesson.method).train(lesson, workshop)
+    arrays: Any = workshop.map("store the model", _whole, [(under("detector", trained.arrays) | under("finder", finder),)])[0]
+    failures = [(frame.source, frame.number, reason) for frame, reason in inspected.failures]
+    header = {
+        "identity": identity,
+        "method": lesson.method,
+        "preset": lesson.preset,
+        "finds": "parts" if lesson.parts else "objects",
+        "names": list(lesson.parts or lesson.classes),
+        "reference": None if reference is None else "boxes" if isinstance(reference, Boxes) else "found",
+        "settings": dict(lesson.settings),
+        "chosen": ({"reference": reference} if isinstance(reference, str) else {}) | dict(trained.chosen),
+        "validation": trained.validation,
+        "threshold": trained.threshold,
+        "labels": [str(path.absolute()) for path in request.files],
+        "trained_on": [[*frame, inspected.content_ids[frame]] for frame in examples],
+        "held_out": sorted(aside),
+        "skipped_rows": len(request.labels.unlabelled),
+        "failures": failures,
+    }
+    with replacing(session.folder / "failures.csv") as draft, open_text(draft) as file:
+        file.writelines(csv_line(*row) for row in [FAILURE_COLUMNS, *failures])
+    publish(session.folder, arrays, header, session.progress.check)
+
+
+def _with_boxes(examples: dict[Frame, Example], boxes: Boxes, session: Session) -> dict[Frame, Example]:
+    kept = {}
+    for frame, example in examples.items():
+        references = boxes.fetcher(frame.source, [frame.number])().get(frame.number, NO_BOXES)
+        if poses.pair_with_references(poses.posed(example.instances), references):
+            kept[frame] = dataclasses.replace(example, references=references)
+    if not kept:
+        raise UsageError("no labelled frame has a reference box near its parts")
+    if len(kept) < len(examples):
+        session.progress.say(f"note: {len(examples) - len(kept)} labelled frames have no reference box, and are left out")
+    return kept
+
+
+def _whole(arrays: Bundle) -> Bundle:
+    return arrays

@@ -1,0 +1,87 @@
+"""The values that pass between the layers: labels going in, and detections coming out.
+
+A point is (x, y), with (0, 0) at the centre of the top-left pixel. A box is (left, top, width, height) as in COCO, with
+(0, 0) at that pixel's outer corner.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+Box = tuple[float, float, float, float]
+
+KEYS = ("instance", "label")
+VALUES = ("x", "y", "width", "height", "score", "tolerance")
+DETECTION = np.dtype([(name, "i4") for name in KEYS] + [(name, "f4") for name in VALUES])
+"""One row of a result. `label` indexes the model's names. A point's size is NaN, and so is the place of no guess.
+
+A point's `score` is the chance that it is within `tolerance` pixels of the truth.
+"""
+
+
+class Frame(NamedTuple):
+    """A resolved path, and a position in decoding order (0 for a still image)."""
+
+    source: str
+    number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.source}, frame {self.number}" if self.number else self.source
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """One labelled object. `points` is (parts, 2), with NaN where a part is not visible."""
+
+    name: str = ""
+    box: Box | None = None
+    points: np.ndarray | None = None
+    area: float | None = None
+    identity: int | None = None
+    crowd: bool = False
+    difficult: bool = False
+
+
+@dataclass
+class Labels:
+    """What label files say. A frame with no instance is known to show no object."""
+
+    frames: dict[Frame, list[Instance]] = field(default_factory=dict)
+    parts: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    unlabelled: list[Frame] = field(default_factory=list)
+    """Frames that a file lists, but whose row is wholly empty."""
+    notes: list[str] = field(default_factory=list)
+    """Oddities that the user should hear of."""
+
+
+def point_rows(instance: int, points: np.ndarray, scores: np.ndarray, tolerance: float) -> np.ndarray:
+    """The rows for one instance's (parts, 2) points."""
+    rows = np.empty(len(points), DETECTION)
+    rows["instance"], rows["label"], rows["score"] = instance, np.arange(len(points)), scores
+    rows["x"], rows["y"], rows["width"], rows["height"] = points[:, 0], points[:, 1], np.nan, np.nan
+    rows["tolerance"] = tolerance
+    return rows
+
+
+def no_guess(parts: int) -> np.ndarray:
+    """The rows for a frame in which nothing was found."""
+    return point_rows(0, np.full((parts, 2), np.nan), np.zeros(parts), np.nan)
+
+
+def box_rows(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray | int = 0) -> np.ndarray:
+    """The rows for (n, 4) boxes, each its own instance."""
+    rows = np.empty(len(boxes), DETECTION)
+    rows["instance"], rows["label"], rows["score"] = np.arange(len(boxes)), labels, scores
+    rows["x"], rows["y"], rows["width"], rows["height"] = np.reshape(boxes, (-1, 4)).T
+    rows["tolerance"] = np.nan
+    return rows
+
+
+def points_of(rows: np.ndarray) -> np.ndarray:
+    return np.column_stack([rows["x"], rows["y"]]).astype(float)
+
+
+def boxes_of(rows: np.ndarray) -> np.ndarray:
+    return np.column_stack([rows["x"], rows["y"], rows["width"], rows["height"]]).astype(float)

@@ -1,0 +1,92 @@
+"""Detections drawn on their frames."""
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+Colour = tuple[int, int, int]
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+_FRACTION_BITS = 4
+
+
+def colour_of(number: int) -> Colour:
+    """Bright RGB colours, each far in hue from those just before it."""
+    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.382 % 1, 0.8, 1))
+    return red, green, blue
+
+
+class Canvas:
+    """A copy of an RGB image, `zoom` times its size, that is drawn on in the image's own coordinates."""
+
+    def __init__(self, image: np.ndarray, zoom: float = 1.0) -> None:
+        size = [max(round(length * zoom), 1) for length in image.shape[1::-1]]
+        self.pixels = cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+        self._zoom, self.weight = zoom, max(round(max(size) / 700), 1)
+
+    def _fixed(self, point: Sequence[float] | np.ndarray) -> list[int]:
+        return np.rint(((np.clip(point, -1e5, 1e5) + 0.5) * self._zoom - 0.5) * 2**_FRACTION_BITS).astype(int).tolist()
+
+    def dot(self, point: Sequence[float] | np.ndarray, colour: Colour, radius: float = 3.5, filled: bool = True) -> None:
+        size = round(radius * self.weight * 2**_FRACTION_BITS)
+        cv2.circle(self.pixels, self._fixed(point), size, colour, -1 if filled else self.weight, cv2.LINE_AA, _FRACTION_BITS)
+        if filled:
+            cv2.circle(self.pixels, self._fixed(point), size, BLACK, 1, cv2.LINE_AA, _FRACTION_BITS)
+
+    def line(self, start: np.ndarray, end: np.ndarray, colour: Colour, weight: int = 1) -> None:
+        cv2.line(self.pixels, self._fixed(start), self._fixed(end), colour, weight * self.weight, cv2.LINE_AA, _FRACTION_BITS)
+
+    def box(self, box: Sequence[float] | np.ndarray, colour: Colour, text: str = "", weight: int = 2) -> None:
+        low, high = self._fixed(np.subtract(box[:2], 0.5)), self._fixed(np.add(box[:2], box[2:]) - 0.5)
+        cv2.rectangle(self.pixels, low, high, colour, weight * self.weight, cv2.LINE_AA, _FRACTION_BITS)
+        if text:
+            self.write(text, max(low[0] >> _FRACTION_BITS, 0), max(low[1] >> _FRACTION_BITS, 0), colour)
+
+    def write(self, text: str, left: int, top: int, colour: Colour = WHITE) -> None:
+        """Text on a black plate, at a place in the canvas's own pixels."""
+        text, scale = text.encode(errors="replace").decode(), 0.4 * self.weight
+        width = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)[0][0]
+        cv2.rectangle(self.pixels, (left, top), (left + width + 4, top + 14 * self.weight), BLACK, -1)
+        cv2.putText(self.pixels, text, (left + 2, top + 11 * self.weight), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
+
+    def rows(self, rows: np.ndarray, names: Sequence[str], threshold: float, identities: bool = False) -> None:
+        """Points below the threshold are hollow, and boxes below it are left out."""
+        for instance, label, x, y, width, height, score, _ in rows[::-1].tolist():
+            if np.isnan(x):
+                continue
+            if np.isnan(width):
+                self.dot((x, y), colour_of(label), filled=score >= threshold)
+            elif score >= threshold:
+                is_part = names[label].removesuffix(" part") != names[label]
+                text = str(instance) if identities else "" if is_part else f"{names[label]} {score:.2f}"
+                self.box((x, y, width, height), colour_of(instance if identities else label), text, 1 if is_part else 2)
+
+    def caption(self, text: str) -> None:
+        self.write(text, 0, len(self.pixels) - 14 * self.weight)
+
+    def legend(self, names: Sequence[str]) -> None:
+        for number, name in enumerate(names[: len(self.pixels) // (14 * self.weight) - 1]):
+            self.write(name, 0, 14 * self.weight * number, colour_of(number))
+
+
+def draw_rows(image: np.ndarray, rows: np.ndarray, names: Sequence[str], threshold: float, caption: str, side: int) -> np.ndarray:
+    """A picture `side` pixels along its longer side."""
+    canvas = Canvas(image, side / max(image.shape[:2]))
+    canvas.rows(rows, names, threshold)
+    canvas.caption(caption)
+    return canvas.pixels
+
+
+def encoded(picture: np.ndarray, suffix: str = ".jpg") -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def sheet(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:
+    """The pictures in a grid."""
+    height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
+    grid = np.full((-(-len(pictures) // columns) * height - gap, min(columns, len(pictures)) * width - gap, 3), 255, np.uint8)
+    for i, picture in enumerate(pictures):
+        top, left = i // columns * height, i % columns * width
+        grid[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return grid

@@ -1,0 +1,1 @@
+"""The Zarr layout of models and runs."""

@@ -13,12 +13,28 @@ if TYPE_CHECKING:
     from chainsdask.pipeline.demo import demo
     from chainsdask.pipeline.detection import detect
     from chainsdask.pipeline.evaluating import evaluate
+    from chainsdask.pipeline.explaining import explain
+    from chainsdask.pipeline.exporting import export
+    from chainsdask.pipeline.jobs import run
     from chainsdask.pipeline.model import Model, load_model
+    from chainsdask.pipeline.overlaying import overlay
+    from chainsdask.pipeline.reporting import report
     from chainsdask.pipeline.results import Run, open_run
     from chainsdask.pipeline.status import status
+    from chainsdask.pipeline.tracking import track
     from chainsdask.pipeline.training import train
 
+# The function takes the subpackage's name. Imported now, the subpackage will not take it back later.
+importlib.import_module(f"{__name__}.report")
+del globals()["report"]
+
 _MODULES = {
+    "explain": "explaining",
+    "export": "exporting",
+    "overlay": "overlaying",
+    "report": "reporting",
+    "run": "jobs",
+    "track": "tracking",
     "Model": "model",
     "Run": "results",
     "demo": "demo",
@@ -30,7 +46,7 @@ _MODULES = {
     "train": "training",
 }
 
-__all__ = ["ChainsdaskError", "Model", "Run", "UsageError", "__version__", "demo", "detect", "evaluate", "load_model", "open_run", "status", "train"]
+__all__ = ["ChainsdaskError", "Model", "Run", "UsageError", "__version__", "demo", "detect", "evaluate", "load_model", "open_run", "status", "train", "explain", "export", "overlay", "report", "run", "track"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_INSIDE = 0.85
+
 
 def centres(boxes: np.ndarray) -> np.ndarray:
     """The boxes' centres as points, whose origin is half a pixel inside that of boxes."""
@@ -33,6 +35,27 @@ def overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Intersection over union, (n, m)."""
     shared = intersections(these, those)
     return shared / np.maximum(areas(these)[:, None] + areas(those) - shared, 1e-12)
+
+
+def suppress(found: np.ndarray, scores: np.ndarray, overlap: float, most: int) -> np.ndarray:
+    """Non-maximum suppression: the indices, best first, of at most `most` boxes.
+
+    A box is dropped when a better one that was kept shares more than `overlap` of their union, or holds nearly all of
+    it, as a whole holds its parts.
+    """
+    order, kept = np.argsort(-scores, kind="stable"), list[int]()
+    while len(order) and len(kept) < most:
+        kept.append(order[0])
+        rest = found[order[1:]]
+        shared, own = intersections(found[order[:1]], rest)[0], areas(rest)
+        order = order[1:][(shared <= overlap * (own + areas(found[order[0]]) - shared)) & (shared <= _INSIDE * own)]
+    return np.array(kept, int)
+
+
+def blended(found: np.ndarray, weights: np.ndarray, kept: np.ndarray, overlap: float = 0.55) -> np.ndarray:
+    """Each kept box as the weighted mean of the boxes that nearly coincide with it, which neighbouring scales give."""
+    shares = np.where(overlaps(found[kept], found) >= overlap, weights, 0) + 1e-12 * (kept[:, None] == np.arange(len(found)))
+    return shares @ found / shares.sum(1, keepdims=True)
 
 
 def clipped(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

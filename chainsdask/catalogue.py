@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from chainsdask.errors import UsageError
 
+FACE = "face"
+"""The reference that an off-the-shelf detector finds."""
+
 
 class Entry(NamedTuple):
     module: str
@@ -15,6 +18,9 @@ class Entry(NamedTuple):
 METHODS = {
     "chains": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
     "star": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
+    "tree": Entry("chainsdask.pictorial.tree.method", ("parts",)),
+    "hog": Entry("chainsdask.pictorial.objects.method", ("objects",)),
+    "dpm": Entry("chainsdask.pictorial.objects.method", ("objects",)),
 }
 
 

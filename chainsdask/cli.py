@@ -10,7 +10,7 @@ from typing import Any
 import chainsdask
 from chainsdask.catalogue import METHODS
 from chainsdask.errors import ChainsdaskError
-from chainsdask.report import text
+from chainsdask.report.text import evaluation_text, model_text, status_text
 
 SOME_UNREADABLE = 3
 _Show = Callable[[Any], int | None]
@@ -37,11 +37,29 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _show_model(model: Any) -> int:
-    print(f"{text.model_text(model.header)}\nModel: {model.path}")
+    print(f"{model_text(model.header)}\nModel: {model.path}")
     return _failures(len(model.failures), model.path)
 
 
+def _show_paths(paths: Any) -> None:
+    print(*paths[:10], *[f"and {len(paths) - 10} more"] * (len(paths) > 10), sep="\n")
+
+
+def _show_job(results: dict[str, Any]) -> int:
+    shows: dict[str, _Show] = {
+        "train": _show_model,
+        "detect": _show_run,
+        "track": _show_run,
+        "evaluate": lambda found: print(evaluation_text(found)),
+        "export": _show_paths,
+    }
+    return max(shows.get(step, print)(result) or 0 for step, result in results.items())
+
+
 def _show_run(run: Any) -> int:
+    if not hasattr(run, "path"):
+        print(run)
+        return 0
     table = run.path / "detections.csv"
     print(f"{run.frames:,} frames: {table if table.exists() else run.path}")
     return _failures(run.failed, run.path)
@@ -106,13 +124,50 @@ def _parser() -> argparse.ArgumentParser:
     add("--stride", type=int, metavar="PIXELS", help="objects: between the places tried on a level")
     add("--sizes", metavar="LEAST,MOST", help="objects: the square root of a box's area, in pixels")
     add("--part-boxes", action="store_true", help="dpm: add a row for each part of each object")
+    add("--dry-run", action="store_true", help="only print the frames, tasks, time, memory and disk to expect")
 
-    add = command("evaluate", "Compare a run with labels.", lambda found: print(text.evaluation_text(found)))
+    add = command("track", "Follow objects from their boxes in a first frame.", _show_run)
+    add("inputs", nargs="+", metavar="INPUT", help="a video, or a folder of frames")
+    add("--boxes", nargs="+", required=True, metavar="FILE", help="MOT text or any box labels: one, or one for each input")
+    add("--out", required=True, metavar="RUN")
+    add("--set", dest="settings", action=_Setting, metavar="NAME=VALUE", help="change one of the tracker's settings")
+
+    add = command("evaluate", "Compare a run with labels.", lambda found: print(evaluation_text(found)))
     add("run", metavar="RUN")
     add("labels", nargs="+", metavar="LABELS")
     add("--json", action="store_true")
 
-    add = command("status", "Show how far a run or a model has got.", lambda found: print(text.status_text(found)), False)
+    add = command("export", "Write a run's results for other tools.", _show_paths)
+    add("run", metavar="RUN")
+    add("--format", required=True, choices=["csv", "dlc", "coco", "mot", "parquet"])
+    add("--out", required=True, metavar="PATH", help="a file, or a folder for one file a source")
+    add("--source", metavar="GLOB", help="only the sources whose path or name matches")
+    add("--labels", metavar="COCO", help="coco: the file whose image and category ids to use")
+
+    add = command("overlay", "Draw a run's detections on its frames.", _show_paths, False)
+    add("run", metavar="RUN")
+    add("--out", required=True, metavar="PATH", help="a video (.mp4), one sheet of pictures (.png, .jpg), or a folder")
+    add("--source", metavar="GLOB", help="only the sources whose path or name matches")
+    add("--frames", metavar="A:B:STEP")
+
+    add = command("report", "Write one self-contained HTML page about a run, or comparing several.", print)
+    add("runs", nargs="+", metavar="RUN")
+    add("--labels", nargs="+", metavar="LABELS", help="default: those that the run was last evaluated against")
+    add("--out", metavar="HTML", help="default: report.html in the first run")
+
+    add = command("explain", "Draw why a model answers as it does for one image.", print, False)
+    add("model", metavar="MODEL")
+    add("image", metavar="IMAGE", help="an image, or a video with --frame")
+    add("--out", required=True, metavar="PICTURE")
+    add("--reference", metavar="BOXES")
+    add("--frame", type=int, metavar="N")
+    add("--part", metavar="NAME", help="default: the part that the model is least sure of")
+
+    add = command("run", "Carry out a job file: train, detect, evaluate, export and report.", _show_job)
+    add("job", metavar="JOB.toml")
+    add("--dry-run", action="store_true", help="only check it, and print what to expect")
+
+    add = command("status", "Show how far a run or a model has got.", lambda found: print(status_text(found)), False)
     add("run", metavar="RUN")
     add("--json", action="store_true")
     return parser

@@ -28,3 +28,10 @@ def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: i
     bounds = [(0.01, None)] * width + [(None, None)] * (count + 1)
     values = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
     return np.column_stack([np.tile(values[:width], (count, 1)), values[width] + values[width + 1 :]])
+
+
+def fit_part_curve(cues: np.ndarray, right: np.ndarray, empty: tuple[float, ...]) -> np.ndarray:
+    """From (poses, parts, cues). Labels seldom include an empty frame, so a few are imagined, with the cues `empty`."""
+    count, empties = cues.shape[1], len(cues) // 16 + 1
+    rows = np.vstack([*cues, np.tile(empty, (empties * count, 1))])
+    return fit_curve(rows, np.arange(len(rows)) % count, np.append(right, np.zeros(empties * count)), count)

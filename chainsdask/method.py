@@ -10,22 +10,16 @@ It sees images and arrays, and never Dask, Zarr or a file.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
-import msgspec
 import numpy as np
 
-from chainsdask.errors import UsageError
 from chainsdask.records import Instance
 
 Bundle = Mapping[str, Any]
 """Named values, each an array or something that JSON can hold."""
 
-Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-
-_Settings = TypeVar("_Settings")
 _Item = TypeVar("_Item")
 
 
@@ -40,7 +34,7 @@ class Stacked:
         return (bundle[self.key] for bundle in self.bundles)
 
     def whole(self) -> np.ndarray:
-        return np.concatenate(list(self))
+        return np.concatenate(list(self)) if len(self.bundles) > 1 else self.bundles[0][self.key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,17 +95,6 @@ class Workshop(Protocol):
 
     def say(self, message: str) -> None:
         """Tell the user."""
-
-
-def settings_as(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
-    """Check a user's settings, which may be text, against the dataclass that lists them."""
-    names = [entry.name for entry in fields(kind)]  # type: ignore[arg-type]
-    if unknown := sorted(set(given) - set(names)):
-        raise UsageError(f"no setting is called {', '.join(unknown)}; this method has {', '.join(names)}")
-    try:
-        return msgspec.convert(given, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"wrong setting: {error}") from None
 
 
 def within(bundle: Bundle, prefix: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ A point is (x, y), with (0, 0) at the centre of the top-left pixel. A box is (le
 (0, 0) at that pixel's outer corner.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,6 +55,33 @@ class Labels:
     """Frames that a file lists, but whose row is wholly empty."""
     notes: list[str] = field(default_factory=list)
     """Oddities that the user should hear of."""
+
+
+class FrameResult(NamedTuple):
+    number: int
+    time: float
+    size: tuple[int, int]
+    rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class Results:
+    """Some frames of one source. Frame i has `rows[offsets[i]:offsets[i + 1]]`. `faults` lists unreadable frames."""
+
+    numbers: np.ndarray
+    times: np.ndarray
+    sizes: np.ndarray
+    offsets: np.ndarray
+    rows: np.ndarray
+    faults: Sequence[tuple[int, str]]
+
+    def __iter__(self) -> Iterator[FrameResult]:
+        for i, (number, time, size) in enumerate(zip(self.numbers.tolist(), self.times.tolist(), self.sizes.tolist())):
+            yield FrameResult(number, time, tuple(size), self.rows[self.offsets[i] : self.offsets[i + 1]])
+
+    def for_each_row(self, values: np.ndarray) -> np.ndarray:
+        """One value a frame, repeated for each of its rows."""
+        return np.repeat(values, np.diff(self.offsets), axis=0)
 
 
 def point_rows(instance: int, points: np.ndarray, scores: np.ndarray, tolerance: float) -> np.ndarray:

@@ -1,8 +1,13 @@
 """Feature selection: which training features may vote for which target."""
 
+from typing import Literal
+
 import numpy as np
 
 from chainsdask.index.density import neighbour_weights
+
+Selection = Literal["near", "ratio", "all"]
+"""Features near the target, the paper's likelihood ratio, or no selection."""
 
 KEPT_A_VIEW = 100
 _AGREEMENT = 0.5

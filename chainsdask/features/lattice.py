@@ -13,7 +13,6 @@ UNIT = 24
 
 # Bin widths in pixels. The patches are 1, 3 and 8 units wide.
 _BIN_WIDTHS = (6, 18, 48)
-CONTEXTS = len(_BIN_WIDTHS)
 
 
 def descriptor_length(context: int, colour: bool) -> int:
@@ -25,6 +24,7 @@ class Lattice:
 
     def __init__(self, picture: np.ndarray, step: int = 3) -> None:
         self._picture, self._step = picture, step
+        self._pools: dict[int, np.ndarray] = {}
 
     @cached_property
     def _maps(self) -> np.ndarray:
@@ -35,6 +35,15 @@ class Lattice:
         nodes = edge_nodes(self._maps, max(spacing / self._step, 1.0), FAINTEST)
         return nodes * self._step + self._step // 2
 
+    def _pooled(self, width: int) -> np.ndarray:
+        if width not in self._pools:
+            self._pools[width] = sift.pool(self._maps, width)
+        return self._pools[width]
+
+    @cached_property
+    def _colours(self) -> np.ndarray:
+        return sift.pool(sift.colour_maps(self._picture, self._step), _BIN_WIDTHS[0] // self._step)
+
     def describe(self, points: np.ndarray, context: int, colour: bool, spare: int = 0) -> np.ndarray:
         """SIFT of each point's patch and of `context` wider ones, then its colours, then `spare` unset columns."""
         out = np.empty((len(points), descriptor_length(context, colour) + spare), np.float32)
@@ -43,8 +52,7 @@ class Lattice:
         nodes = (points // self._step).astype(np.int32)
         widths = [width // self._step for width in _BIN_WIDTHS[: context + 1]]
         for level, width in enumerate(widths):
-            sift.sample_sift(sift.pool(self._maps, width), nodes, width, out, level * sift.SIFT_LENGTH)
+            sift.sample_sift(self._pooled(width), nodes, width, out, level * sift.SIFT_LENGTH)
         if colour:
-            pooled = sift.pool(sift.colour_maps(self._picture, self._step), widths[0])
-            sift.sample_colour(pooled, nodes, widths[0], out, len(widths) * sift.SIFT_LENGTH)
+            sift.sample_colour(self._colours, nodes, widths[0], out, len(widths) * sift.SIFT_LENGTH)
         return out

@@ -27,6 +27,11 @@ class View:
     def to_image(self, points: np.ndarray) -> np.ndarray:
         return (points - self.matrix[:, 2]) @ self.matrix[:, :2] / self.zoom**2
 
+    def shows_image(self, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """Which of the view's points are on an image of `shape`, and not past its border."""
+        x, y = self.to_image(points).T
+        return (x > -2) & (y > -2) & (x < shape[1] + 1) & (y < shape[0] + 1)
+
     def render(self, image: np.ndarray) -> np.ndarray:
         """The view's pixels. Beyond the image's border, the border's colour continues."""
         matrix = self.matrix.copy()

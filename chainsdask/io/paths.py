@@ -1,10 +1,15 @@
 """Which files are images and videos, and where a label file's images are today."""
 
+import hashlib
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from natsort import natsorted
+
+from chainsdask.errors import UsageError
 
 StrPath = str | os.PathLike[str]
 
@@ -73,3 +78,19 @@ class Locator:
                     if self._claimed.setdefault(found, str(written)) == str(written):
                         return found
         return os.path.realpath(self._roots[0] / written)
+
+
+def check_not_among(out: Path, inputs: Iterable[StrPath]) -> None:
+    if out.is_file() and os.path.realpath(out) in map(os.path.realpath, inputs):
+        raise UsageError(f"{out}: this is one of the inputs, and would be lost; choose another --out")
+
+
+def distinct_names(paths: Iterable[str]) -> dict[str, str]:
+    """A file name for each path: its stem, and where that would clash, in any letter case, its folder and a hash."""
+    stems = {path: re.sub(r"[^\w.,+() -]", "_", Path(path).stem)[:60].lstrip(".") or "_" for path in paths}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    for path, stem in stems.items():
+        if uses[stem.casefold()] > 1:
+            folder = re.sub(r"[^\w-]", "_", Path(path).parent.name)[:20]
+            stems[path] = f"{folder}_{stem[:40]}_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
+    return stems

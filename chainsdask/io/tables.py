@@ -1,13 +1,18 @@
-"""Results as CSV."""
+"""Results as CSV, and as data frames."""
 
 import csv
 import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+
+from chainsdask.records import DETECTION, Results
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 COLUMNS = ("source", "frame", "instance", "label", "x", "y", "width", "height", "score")
 FAILURE_COLUMNS = ("source", "frame", "reason")
@@ -39,3 +44,22 @@ def detection_lines(
         place = "," if math.isnan(x) else f"{x:.2f},{y:.2f}"
         size = "," if math.isnan(width) else f"{width:.2f},{height:.2f}"
         yield f"{source},{frame},{instance},{labels[label]},{place},{size},{score:.7g}{ending}\n"
+
+
+def printable(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
+
+
+def table_of(rows: np.ndarray, names: Sequence[str], **leading: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(leading | {name: rows[name] for name in COLUMNS[2:]} | {"label": np.array(names, object)[rows["label"]]})
+
+
+def results_table(pieces: Sequence[tuple[str, Results]], names: Sequence[str]) -> "pd.DataFrame":
+    """`COLUMNS`, and each frame's `time`, for some results of each of some sources."""
+    rows = np.concatenate([np.empty(0, DETECTION), *(results.rows for _, results in pieces)])
+    frames = np.concatenate([np.empty(0, int), *(results.for_each_row(results.numbers) for _, results in pieces)])
+    times = np.concatenate([np.empty(0), *(results.for_each_row(results.times) for _, results in pieces)])
+    sources = np.repeat(np.array([printable(path) for path, _ in pieces], object), [len(results.rows) for _, results in pieces])
+    return table_of(rows, names, source=sources, frame=frames).assign(time=times)

@@ -7,7 +7,8 @@ and so is always decoded from its start.
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 import av
@@ -15,6 +16,7 @@ import numpy as np
 
 from chainsdask.errors import UnreadableError
 from chainsdask.io.images import check_size
+from chainsdask.io.paths import StrPath
 
 Index = dict[str, Any]
 """`stamps` and `keyframes` (sorted timestamps), `tick` (seconds a timestamp), `seekable`, and `fault` (text)."""
@@ -102,6 +104,8 @@ def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tu
                 yield from enumerate(_decoded(stream))
                 return
             if keyframe > 0:
+                # The first packet names the encoder, and FFmpeg decodes some old x264 files wrongly unless it knows.
+                next(_decoded(stream), None)
                 with contextlib.suppress(av.FFmpegError):
                     stream.container.seek(int(index["keyframes"][keyframe]), stream=stream)
             frames: Iterator[Any] = (frame for frame in _decoded(stream) if frame.pts is not None)
@@ -116,3 +120,14 @@ def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tu
                 return
         # The seek overshot, as it does in MPEG streams: aim earlier.
         keyframe, back = keyframe - back, back * 2
+
+
+def write_video(path: StrPath, pictures: Iterable[np.ndarray], rate: float, size: tuple[int, int]) -> None:
+    """H.264, which browsers and slide shows play. Every RGB picture is stretched to `size`, made even."""
+    with av.open(f"file:{path}", "w") as container:
+        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options={"preset": "veryfast"})
+        stream.width, stream.height = (length + length % 2 for length in size)
+        stream.pix_fmt = "yuv420p"
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())

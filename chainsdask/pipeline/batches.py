@@ -13,10 +13,11 @@ from chainsdask.io.frames import read_frames
 from chainsdask.method import Bundle
 from chainsdask.pipeline.planning import Batch, index_in
 from chainsdask.pipeline.progress import LATEST, Progress
+from chainsdask.records import FrameResult
 from chainsdask.report.drawing import draw_rows, encoded
 from chainsdask.store.bundles import write_bundle
 from chainsdask.store.folders import replacing
-from chainsdask.store.runs import FrameResult, batch_of
+from chainsdask.store.runs import batch_of
 
 _LATEST_PICTURES = 6
 _PICTURE_WIDTH = 400

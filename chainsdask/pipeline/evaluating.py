@@ -1,6 +1,8 @@
 """The evaluate command."""
 
+import contextlib
 import itertools
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -18,9 +20,11 @@ from chainsdask.method import batches
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.pairing import Pair, pair_frames, same_picture
 from chainsdask.pipeline.session import Session, reading
-from chainsdask.records import DETECTION, Instance, Labels
-from chainsdask.store.runs import BatchReader, FrameResult, StoredRun
+from chainsdask.records import DETECTION, FrameResult, Instance, Labels
+from chainsdask.store.folders import write_json
+from chainsdask.store.runs import BatchReader, StoredRun
 
+_SAVED = "evaluation.json"
 _FRAMES_A_TASK = 1000
 _Labelled = tuple[Pair, Sequence[Instance]]
 
@@ -51,7 +55,18 @@ def evaluate(run: StrPath, labels: StrPath | Sequence[StrPath], **where: Unpack[
     """
     stored = StoredRun(Path(run).absolute()).require_finished()
     with reading("evaluate", stored.folder, where) as session:
-        return judge(stored, as_paths(labels), session).figures
+        figures = judge(stored, as_paths(labels), session).figures
+    with contextlib.suppress(OSError):  # Someone else's run can still be evaluated.
+        write_json(stored.folder / _SAVED, {"labels": [str(path.absolute()) for path in as_paths(labels)]} | figures)
+    return figures
+
+
+def last_labels(run: StoredRun) -> list[Path]:
+    """The labels that the run was last evaluated against, if they are still there."""
+    if not (run.folder / _SAVED).exists():
+        return []
+    paths = as_paths(json.loads((run.folder / _SAVED).read_bytes())["labels"])
+    return paths if all(path.exists() for path in paths) else []
 
 
 def judge(run: StoredRun, files: Sequence[Path], session: Session) -> Verdict:

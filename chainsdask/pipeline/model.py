@@ -11,6 +11,7 @@ from chainsdask.catalogue import method_named
 from chainsdask.errors import ChainsdaskError, UsageError
 from chainsdask.io.images import as_rgb
 from chainsdask.io.paths import StrPath
+from chainsdask.io.tables import table_of
 from chainsdask.method import Detector, Scan, within
 from chainsdask.pipeline.clusters.tasks import call
 from chainsdask.records import no_guess
@@ -18,6 +19,8 @@ from chainsdask.store.models import read_model
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from chainsdask.chains.parts.explanation import FeatureGraph
 
 
 class Model:
@@ -74,6 +77,20 @@ class Model:
         rows = call(self.rows, (as_rgb(np.asarray(image)), reference_boxes(reference), Scan()))
         return table_of(rows, self.names)
 
+    def graph(self, image: ArrayLike, reference: ArrayLike | None = None) -> "FeatureGraph":
+        """S, A and D of a chains model of parts, for one image and its first reference."""
+        from chainsdask.chains.parts.detector import PartDetector
+        from chainsdask.chains.parts.explanation import FeatureGraph
+
+        if not isinstance(self.detector, PartDetector):
+            raise UsageError(f"{self.path}: only a chains or star model of parts has a feature graph")
+        self.check_references(reference is not None)
+        picture = as_rgb(np.asarray(image))
+        references = self.references_in(picture, reference_boxes(reference))
+        if references is not None and not len(references):
+            raise UsageError("this image has no reference for chains to start from")
+        return FeatureGraph(self.detector, picture, None if references is None else references[0])
+
 
 def reference_boxes(reference: ArrayLike | None) -> np.ndarray | None:
     if reference is None:
@@ -82,13 +99,6 @@ def reference_boxes(reference: ArrayLike | None) -> np.ndarray | None:
     if boxes.size % 4 or not np.isfinite(boxes).all() or (boxes.reshape(-1, 4)[:, 2:] < 1).any():
         raise ValueError("a reference is (left, top, width, height), at least a pixel wide and high")
     return boxes.reshape(-1, 4)
-
-
-def table_of(rows: np.ndarray, names: list[str], **leading: Any) -> "pd.DataFrame":
-    import pandas as pd
-
-    columns = {name: rows[name] for name in ("instance", "label", "x", "y", "width", "height", "score")}
-    return pd.DataFrame(leading | columns | {"label": np.array(names, object)[rows["label"]]})
 
 
 def load_model(path: StrPath) -> Model:

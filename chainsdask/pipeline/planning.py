@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from chainsdask.errors import DamagedError, UnreadableError, UsageError
 from chainsdask.io.frames import fingerprint, index_of
 from chainsdask.io.paths import is_stack, is_video
 from chainsdask.method import batches
-from chainsdask.pipeline.references import Boxes
 from chainsdask.pipeline.session import Session
 from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import sweep, write_group
@@ -43,6 +42,8 @@ class Plan:
     undone: list[Batch]
     rows: int
     """In the batches that are done."""
+    by_sequence: Sequence[Sequence[Batch]] = ()
+    """Each sequence's batches, done or not."""
 
 
 class _Survey(NamedTuple):
@@ -57,14 +58,14 @@ class _Survey(NamedTuple):
 def plan_run(
     inputs: Mapping[str, Sequence[int] | None],
     wanted: slice,
-    boxes: Boxes | None,
+    boxes_key: Callable[[str], str] | None,
     session: Session,
     folder: Path | None,
     sequences: bool = False,
 ) -> Plan:
     """Plan a run in `folder`, or, with None, one that is not stored. With `sequences`, a folder of images is a source."""
     keyed = [
-        Source(path, key_of(path, fingerprint(path), numbers, boxes and boxes.key(path))) for path, numbers in inputs.items()
+        Source(path, key_of(path, fingerprint(path), numbers, boxes_key and boxes_key(path))) for path, numbers in inputs.items()
     ]
     videos = [source for source in keyed if sequences or is_video(source.path)]
     maybe_stacks = [source for source in keyed if is_stack(source.path) and not sequences]
@@ -75,7 +76,7 @@ def plan_run(
     groups = [[video] for video in videos] + batches(maybe_stacks, _FILES_A_TASK)
     surveyed = session.map("count frames", _survey_sequences, [(folder, some) for some in groups])
     surveys = dict(zip((source.key for some in groups for source in some), itertools.chain.from_iterable(surveyed)))
-    sources, undone, rows = [], [], 0
+    sources, undone, by_sequence, rows = [], [], [], 0
     for source in keyed:
         if survey := surveys.get(source.key):
             numbers = _chosen(inputs[source.path], survey.count, wanted)
@@ -83,13 +84,14 @@ def plan_run(
             sources.append(Source(source.path, source.key, list(cuts), len(numbers), survey.fault, still=False))
             # Tasks do without the list of batches, which grows with the video.
             bare = [sources[-1]._replace(batches=())]
-            undone += [Batch(name, bare, some) for name, some in cuts.items() if name not in survey.done]
+            by_sequence.append([Batch(name, bare, some) for name, some in cuts.items()])
+            undone += [batch for batch in by_sequence[-1] if batch.name not in survey.done]
             rows += sum(survey.done.get(name, 0) for name in cuts)
     stills = _plan_stills([source for source in keyed if not surveys.get(source.key)][wanted], session, folder)
     sources += stills.sources
     if not any(source.frames or source.fault for source in sources):
         raise UsageError("--frames leaves no frame of the inputs")
-    return Plan(sorted(sources), undone + stills.undone, rows + stills.rows)
+    return Plan(sorted(sources), undone + stills.undone, rows + stills.rows, by_sequence)
 
 
 def _chosen(listed: Sequence[int] | None, count: int, wanted: slice) -> Sequence[int]:

@@ -1,16 +1,14 @@
 """A run, opened for reading."""
 
+import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from chainsdask.io.paths import StrPath
+from chainsdask.io.tables import results_table
 from chainsdask.pipeline.aggregation import FAILURES
-from chainsdask.pipeline.model import table_of
-from chainsdask.records import DETECTION
-from chainsdask.store.runs import Results, StoredRun
+from chainsdask.store.runs import StoredRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +35,6 @@ class Run:
     @property
     def failed(self) -> int:
         """How many inputs and frames could not be read, once the run has finished."""
-        import csv
-
         with (self.path / FAILURES).open(encoding="utf-8", newline="") as file:
             return sum(1 for _ in csv.DictReader(file))
 
@@ -53,15 +49,6 @@ class Run:
         entries = self._stored.done_sources(source)
         pieces = [(entry.path, results) for entry in entries for results in self._stored.reader.results(entry)]
         return results_table(pieces, self._stored.names)
-
-
-def results_table(pieces: list[tuple[str, Results]], names: list[str]) -> "pd.DataFrame":
-    rows = np.concatenate([np.empty(0, DETECTION), *(results.rows for _, results in pieces)])
-    frames = np.concatenate([np.empty(0, int), *(results.for_each_row(results.numbers) for _, results in pieces)])
-    times = np.concatenate([np.empty(0), *(results.for_each_row(results.times) for _, results in pieces)])
-    paths = np.array([path.encode(errors="backslashreplace").decode() for path, _ in pieces], object)
-    sources = np.repeat(paths, [len(results.rows) for _, results in pieces])
-    return table_of(rows, names, source=sources, frame=frames).assign(time=times)
 
 
 def open_run(path: StrPath) -> Run:

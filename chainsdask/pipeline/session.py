@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
 from chainsdask.pipeline.progress import Progress
-from chainsdask.store.folders import claim, read_header, sweep
+from chainsdask.store.folders import check_claim, read_header, sweep, write_header
 from chainsdask.store.lock import Lock
 
 _Result = TypeVar("_Result")
@@ -41,7 +41,8 @@ def _cluster(folder: Path, where: Where) -> contextlib.AbstractContextManager[Cl
 def writing(command: str, folder: Path, kind: str, where: Where, accept: Callable[[dict[str, Any]], None]) -> Iterator[Session]:
     """A session that holds the lock of a model or a run. `accept` may refuse its header, before anything is changed."""
     cluster = _cluster(folder, where)
-    claim(folder, kind)
+    if check_claim(folder, kind):
+        write_header(folder, kind, {})
     with Lock(folder) as lock:
         accept(read_header(folder, kind))
         sweep(folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from chainsdask import poses
-from chainsdask.catalogue import METHODS, method_named
+from chainsdask.catalogue import FACE, METHODS, method_named
 from chainsdask.errors import UsageError
 from chainsdask.io.labels import read_labels
 from chainsdask.io.paths import StrPath, as_paths
@@ -23,8 +23,6 @@ from chainsdask.records import Frame, Labels
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, replacing
 from chainsdask.store.models import WORK, publish
-
-FACE = "face"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +114,8 @@ def _train(request: Request, session: Session) -> None:
     if before.get("identity") == identity and StoredBundle(session.folder / before["arrays"]).is_whole():
         say("this model is already trained on these labels")
         return
-    workshop, finder = StoredWorkshop(session, session.folder / WORK), {}
+    workshop = StoredWorkshop(session, session.folder / WORK)
+    finder: Bundle = {}
     crowded = any(len(poses.posed(example.instances)) > 1 for example in lesson.examples)
     if isinstance(reference, str) or (reference is None and lesson.parts and crowded):
         from chainsdask.anchors.training import train_anchored
@@ -133,6 +132,7 @@ def _train(request: Request, session: Session) -> None:
         "finds": "parts" if lesson.parts else "objects",
         "names": list(lesson.parts or lesson.classes),
         "reference": None if reference is None else "boxes" if isinstance(reference, Boxes) else "found",
+        "several": crowded,
         "settings": dict(lesson.settings),
         "chosen": ({"reference": reference} if isinstance(reference, str) else {}) | dict(trained.chosen),
         "validation": trained.validation,

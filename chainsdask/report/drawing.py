@@ -2,10 +2,14 @@
 
 import colorsys
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from chainsdask.errors import UsageError
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 Colour = tuple[int, int, int]
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 _FRACTION_BITS = 4
@@ -17,16 +21,47 @@ def colour_of(number: int) -> Colour:
     return red, green, blue
 
 
+def heat_colours(shares: np.ndarray) -> np.ndarray:
+    """RGB from blue at 0 to red at 1."""
+    ramp = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0, :, ::-1]
+    return ramp[(25 + 205 * shares.clip(0, 1)).astype(int)]
+
+
 class Canvas:
     """A copy of an RGB image, `zoom` times its size, that is drawn on in the image's own coordinates."""
 
-    def __init__(self, image: np.ndarray, zoom: float = 1.0) -> None:
+    def __init__(self, image: np.ndarray, zoom: float = 1.0, corner: tuple[int, int] = (0, 0)) -> None:
         size = [max(round(length * zoom), 1) for length in image.shape[1::-1]]
         self.pixels = cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-        self._zoom, self.weight = zoom, max(round(max(size) / 700), 1)
+        self._zoom, self._corner, self.weight = zoom, corner, max(round(max(size) / 700), 1)
+
+    @classmethod
+    def around(cls, image: np.ndarray, points: np.ndarray, side: int) -> "Canvas":
+        """Of the square part of the image that holds the points, with room to spare, or of all of it with no points."""
+        extent = np.array(image.shape[1::-1])
+        if not len(points):
+            return cls(image, side / extent.max())
+        size = np.minimum(round(max(1.3 * np.ptp(points, axis=0).max(), extent.min() / 3, 1)), extent)
+        left, top = np.clip((points.min(0) + points.max(0) - size) / 2, 0, extent - size).astype(int).tolist()
+        return cls(image[top : top + size[1], left : left + size[0]], side / size.max(), (left, top))
+
+    def _own(self, points: Sequence[float] | np.ndarray) -> np.ndarray:
+        return (np.clip(points, -1e5, 1e5) - self._corner + 0.5) * self._zoom - 0.5
 
     def _fixed(self, point: Sequence[float] | np.ndarray) -> list[int]:
-        return np.rint(((np.clip(point, -1e5, 1e5) + 0.5) * self._zoom - 0.5) * 2**_FRACTION_BITS).astype(int).tolist()
+        return np.rint(self._own(point) * 2**_FRACTION_BITS).astype(int).tolist()
+
+    def glow(self, shares: np.ndarray) -> None:
+        """Lay a map from 0 to 1, of the canvas's size, over it."""
+        opacity = np.sqrt(shares.clip(0, 1))[..., None] * 0.85
+        self.pixels[:] = self.pixels * (1 - opacity) + heat_colours(shares) * opacity
+
+    def splat(self, points: np.ndarray, weights: np.ndarray, bandwidth: float) -> None:
+        """Glow with the density of weighted points, square-rooted so that weak rivals show."""
+        across, down = self._own(points).T
+        edges = [np.arange(length + 1) - 0.5 for length in self.pixels.shape[:2]]
+        density = cv2.GaussianBlur(np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self._zoom)
+        self.glow(np.sqrt(density / density.max(initial=1e-300)))
 
     def dot(self, point: Sequence[float] | np.ndarray, colour: Colour, radius: float = 3.5, filled: bool = True) -> None:
         size = round(radius * self.weight * 2**_FRACTION_BITS)
@@ -80,6 +115,14 @@ def draw_rows(image: np.ndarray, rows: np.ndarray, names: Sequence[str], thresho
 
 def encoded(picture: np.ndarray, suffix: str = ".jpg") -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def save_picture(picture: np.ndarray, path: Path) -> Path:
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
+        raise UsageError(f"{path}: a picture's name must end in {' or '.join(PICTURE_SUFFIXES)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded(picture, path.suffix))
+    return path
 
 
 def sheet(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:

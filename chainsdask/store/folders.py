@@ -58,16 +58,17 @@ def read_header(folder: Path, kind: str) -> dict[str, Any]:
     return header
 
 
-def claim(folder: Path, kind: str) -> dict[str, Any]:
-    """The header of `folder`, which is made a model or a run if it is absent or empty."""
+def check_claim(folder: Path, kind: str) -> bool:
+    """Whether `folder` is yet to be made a model or a run. Raises if it is anything else than absent, empty or one."""
     if folder.is_file():
         raise UsageError(f"{folder}: this is a file, and --out needs a folder")
     if not folder.exists() or all(entry.name.startswith(UNFINISHED) for entry in folder.iterdir()):
-        write_header(folder, kind, {})
+        return True
     try:
-        return read_header(folder, kind)
+        read_header(folder, kind)
     except UsageError as error:
         raise UsageError(f"{error}, so it is left alone; choose another --out") from None
+    return False
 
 
 def sweep(folder: Path) -> None:

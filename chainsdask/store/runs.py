@@ -9,7 +9,6 @@ RUN/stills/<name>/                   a bundle: the results of some still images
 A source's key changes when the source, its references or its wanted frames do, so stale results are never found.
 """
 
-import dataclasses
 import functools
 import hashlib
 import json
@@ -23,7 +22,7 @@ import numpy as np
 
 from chainsdask.errors import DamagedError, UsageError
 from chainsdask.method import Bundle
-from chainsdask.records import DETECTION, KEYS, VALUES
+from chainsdask.records import DETECTION, KEYS, VALUES, FrameResult, Results
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, write_group
 
@@ -37,33 +36,6 @@ class Source(NamedTuple):
     frames: int = 1
     fault: str = ""
     still: bool = True
-
-
-class FrameResult(NamedTuple):
-    number: int
-    time: float
-    size: tuple[int, int]
-    rows: np.ndarray
-
-
-@dataclasses.dataclass(frozen=True)
-class Results:
-    """Some frames of one source. Frame i has `rows[offsets[i]:offsets[i + 1]]`. `faults` lists unreadable frames."""
-
-    numbers: np.ndarray
-    times: np.ndarray
-    sizes: np.ndarray
-    offsets: np.ndarray
-    rows: np.ndarray
-    faults: Sequence[tuple[int, str]]
-
-    def __iter__(self) -> Iterator[FrameResult]:
-        for i, (number, time, size) in enumerate(zip(self.numbers.tolist(), self.times.tolist(), self.sizes.tolist())):
-            yield FrameResult(number, time, tuple(size), self.rows[self.offsets[i] : self.offsets[i + 1]])
-
-    def for_each_row(self, values: np.ndarray) -> np.ndarray:
-        """One value a frame, repeated for each of its rows."""
-        return np.repeat(values, np.diff(self.offsets), axis=0)
 
 
 def key_of(*facts: Any) -> str:

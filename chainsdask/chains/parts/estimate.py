@@ -1,6 +1,5 @@
 """From one subject's neighbours to the places of its parts."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from chainsdask.method import Bundle
 CANDIDATES = 5
 _CUE_DISTANCE = 0.6
 _LEAST_CUE = -10.0
-NO_CUES: Sequence[float] = (_LEAST_CUE / 2, 0.0, _LEAST_CUE / 2, -1.0)
+NO_CUES = (_LEAST_CUE / 2, 0.0, _LEAST_CUE / 2, -1.0)
 """The cues of a lone, faint peak among features that look like nothing known: what an empty frame gives."""
 
 

@@ -9,9 +9,10 @@ from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.learning import lesson_of
 from chainsdask.chains.memory import piece_of
 from chainsdask.chains.parts.looking import Look, look_at_copy
-from chainsdask.chains.parts.recipe import Recipe, Subject
+from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.selection import distance_to_limbs
 from chainsdask.method import Bundle
+from chainsdask.subjects import Subject
 
 VOTING_DISTANCE = 1.0
 """A feature within this many units of a part votes for it, and one as close to a limb is on the object."""
@@ -28,18 +29,18 @@ class Copies:
     recipe: Recipe
     count: int
 
-    def looks(self, stream: int, relight: bool) -> Iterator[tuple[int, Subject, Look, np.ndarray]]:
+    def looks(self, stream: int, relight: bool) -> Iterator[tuple[Subject, Look, np.ndarray]]:
         for number, subject in self.subjects:
             image, rng = subject.read(), np.random.default_rng([stream, number])
             for copy in range(self.count):
-                yield number, subject, *look_at_copy(image, subject, self.recipe, copy, rng, relight)
+                yield subject, *look_at_copy(image, subject, self.recipe, copy, rng, relight)
 
 
 def extract_lesson(copies: Copies) -> Bundle:
     """A sample of each copy's features, most of them near a part."""
     rng = np.random.default_rng(copies.subjects[0][0])
     descriptors, offsets, gates = [], [], []
-    for _, _, look, pose in copies.looks(stream=0, relight=not copies.recipe.paper):
+    for _, look, pose in copies.looks(stream=0, relight=not copies.recipe.paper):
         near = distance_to_limbs(look.positions, pose, ()) < _LESSON_DISTANCE
         chance = np.where(near, _NEAR_A_VIEW / max(near.sum(), 1), _FAR_A_VIEW / max((~near).sum(), 1))
         which = np.flatnonzero(rng.random(len(near)) < chance)
@@ -54,7 +55,7 @@ def extract_piece(copies: Copies, encoder_arrays: Bundle) -> Bundle:
     """The features of each copy that detection would search for, on the object or not."""
     encoder, recipe, views = Encoder(encoder_arrays), copies.recipe, []
     reach = VOTING_DISTANCE if recipe.selection == "near" else np.inf
-    for number, subject, look, pose in copies.looks(stream=1, relight=False):
+    for subject, look, pose in copies.looks(stream=1, relight=False):
         positions, vectors, _ = look.encode(encoder)
         views.append(
             {
@@ -64,7 +65,7 @@ def extract_piece(copies: Copies, encoder_arrays: Bundle) -> Bundle:
                 "voters": np.linalg.norm(pose - positions[:, None], axis=-1) < reach,
                 "targets": pose,
                 "run": subject.run,
-                "example": number,
+                "example": subject.example,
             }
         )
     return piece_of(views)

@@ -12,25 +12,18 @@ from chainsdask.chains.learning import fit_encoder
 from chainsdask.chains.memory import build_memory
 from chainsdask.chains.parts.extraction import Copies, extract_lesson, extract_piece
 from chainsdask.chains.parts.looking import gated_features
-from chainsdask.chains.parts.recipe import Recipe, Subject
+from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.springs import fit_springs
 from chainsdask.chains.parts.validation import HeldOut, search_held_out, try_kernels
+from chainsdask.chains.settings import Effort
 from chainsdask.method import Bench, Bundle, Workshop, batches, evenly
+from chainsdask.subjects import Subject
 
 _VIEWS_A_TASK = 128
 _SUBJECTS_A_TASK = 16
 
 
-@dataclasses.dataclass(frozen=True)
-class Effort:
-    views: int = 2000
-    """Copies that the encoder learns from."""
-    steps: int = 4000
-    """Batches that its network is trained on."""
-    rows: int = 120_000
-    """Features to remember, if one or two copies of every subject give fewer."""
-
-
+EFFORT = Effort(views=2000, steps=4000, rows=120_000)
 MINIATURE = Effort(views=240, steps=500, rows=24_000)
 
 

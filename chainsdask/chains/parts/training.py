@@ -5,71 +5,52 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
-from chainsdask import poses
-from chainsdask.chains.inference import Inference
 from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.parts.learner import MINIATURE, Effort, hold_out, learn, try_recipe
-from chainsdask.chains.parts.recipe import SLIGHT_ROTATION, Recipe, Selection, Subject, first_guess, radius_holding
-from chainsdask.chains.parts.recipe import subjects_of
+from chainsdask.chains.parts.learner import EFFORT, MINIATURE, hold_out, learn, try_recipe
+from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.validation import HeldOut, assess, try_kernels
-from chainsdask.choosing import Change, Chooser, values_of
-from chainsdask.errors import UsageError
+from chainsdask.chains.settings import ChainSettings, Effort
+from chainsdask.choosing import Change, Chooser, Fraction, Positive, fields_among, given_settings, values_of
 from chainsdask.evaluation.points import error_summary
-from chainsdask.method import Lesson, Positive, Share, Trained, Workshop, evenly, settings_as, split_runs, under
+from chainsdask.method import Lesson, Trained, Workshop, evenly, under
+from chainsdask.subjects import (
+    SLIGHT_ROTATION,
+    FramingSettings,
+    Subject,
+    first_guess,
+    fixed_framing,
+    radius_holding,
+    split_subjects,
+    subjects_of,
+)
 
-_OF_REFERENCES = ("radius", "source_width", "leak")
+_OF_REFERENCES = ("source_width", "leak")
 _MOST_HELD, _MOST_TRIED = 160, 64
 # Standard errors by which a change must win. Recipes are tried on miniature models, which says less.
 _RECIPE_MARGIN, _KERNEL_MARGIN = 2.0, 1.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    """What a user may fix. `Recipe`, `Kernels` and `Effort` say what each means."""
-
-    scale: Positive | None = None
-    radius: Positive | None = None
-    rotation: Annotated[float, msgspec.Meta(ge=0, le=180)] | None = None
-    mirror: bool | None = None
-    pairs: str | None = None
-    context: Annotated[int, msgspec.Meta(ge=0, le=2)] | None = None
-    selection: Selection | None = None
-    size_jitter: Share | None = None
-    descriptor_width: Positive | None = None
+class Settings(FramingSettings, ChainSettings):
     reach: Positive | None = None
-    bandwidth: Positive | None = None
     source_width: Positive | None = None
-    link_width: Positive | None = None
-    gain: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
-    leak: Share | None = None
-    power: Annotated[float, msgspec.Meta(gt=0, le=2)] | None = None
+    leak: Fraction | None = None
     stiffness: Annotated[float, msgspec.Meta(ge=0)] | None = None
-    length: Annotated[int, msgspec.Meta(ge=1, le=4)] | None = None
-    inference: Inference | None = None
-    tolerance: Positive | None = None
-    views: Annotated[int, msgspec.Meta(ge=64)] | None = None
-    steps: Annotated[int, msgspec.Meta(ge=10)] | None = None
-    rows: Annotated[int, msgspec.Meta(ge=1000)] | None = None
 
 
-def check(lesson: Lesson) -> None:
-    settings = settings_as(Settings, lesson.settings)
-    if settings.mirror or settings.pairs is not None:
-        poses.chosen_order(lesson.parts, settings.pairs)
+def check(lesson: Lesson) -> dict[str, Any]:
+    return fixed_framing(given_settings(Settings, lesson.settings), lesson.parts)
 
 
 def train(lesson: Lesson, workshop: Workshop) -> Trained:
-    given = {key: value for key, value in vars(settings_as(Settings, lesson.settings)).items() if value is not None}
+    given = check(lesson)
     subjects = subjects_of(lesson.examples, len(lesson.parts))
-    fitted, held = split_runs(subjects)
-    if not all(any(np.isfinite(subject.points).any() for subject in group) for group in (fitted, held)):
-        raise UsageError("too few labelled frames to learn from and validate on; label at least 10")
-    guess = first_guess(subjects, lesson.parts, lesson.examples[0].shape)
-    tolerance = given.get("tolerance", 0.5 if guess.radius else round(0.4 * guess.scale, 1))
+    fitted, held = split_subjects(subjects)
+    guess = Recipe(**vars(first_guess(subjects, lesson.parts, lesson.examples[0].shape)))
+    tolerance = given.get("tolerance", guess.tolerance)
     fixed = _fixed(given, lesson, guess)
-    effort, recipe = Effort(**_own(Effort, fixed)), dataclasses.replace(guess, **_own(Recipe, fixed))
+    effort, recipe = dataclasses.replace(EFFORT, **fields_among(Effort, fixed)), guess.changed(fields_among(Recipe, fixed))
     if not recipe.paper:
         miniature = Effort(*map(min, dataclasses.astuple(effort), dataclasses.astuple(MINIATURE)))
         chooser = Chooser(workshop, "try settings", try_recipe, fitted, evenly(held, _MOST_TRIED), tolerance, miniature, recipe)
@@ -80,15 +61,10 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
     arrays = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
     arrays |= under("encoder", whole.encoder) | under("memory", whole.memory) | under("springs", whole.springs)
-    chosen = {key: value for key, value in (vars(recipe) | vars(kernels)).items() if key not in ("limbs", "paper")}
-    chosen = {key: value for key, value in chosen.items() if recipe.radius or key not in _OF_REFERENCES}
-    chosen |= {"mirror": recipe.mirror is not None, "pairs": poses.pairs_text(recipe.mirror, lesson.parts)}
+    chosen = recipe.described(lesson.parts) | {"context": recipe.context, "selection": recipe.selection}
+    chosen |= {key: value for key, value in vars(kernels).items() if recipe.radius or key not in _OF_REFERENCES}
     validation = error_summary(lesson.parts, report["errors"], report["right"])
     return Trained(arrays | {"curve": report["curve"]}, chosen | {"tolerance": tolerance}, validation)
-
-
-def _own(kind: Any, settings: Change) -> dict[str, Any]:
-    return {field.name: settings[field.name] for field in dataclasses.fields(kind) if field.name in settings}
 
 
 def _fixed(given: Change, lesson: Lesson, guess: Recipe) -> dict[str, Any]:
@@ -97,12 +73,7 @@ def _fixed(given: Change, lesson: Lesson, guess: Recipe) -> dict[str, Any]:
     if lesson.preset == "paper":
         fixed = {"paper": True, "selection": "ratio", "inference": "entrywise", "power": 1.0, "stiffness": 0.0}
         fixed |= {"size_jitter": 0.0} | ({} if guess.rotation > 90 else {"rotation": 0.0, "mirror": None})
-    fixed |= given
-    if "radius" in given and guess.radius is None:
-        raise UsageError("the setting radius needs a --reference to measure from")
-    if "mirror" in given or "pairs" in given:
-        fixed["mirror"] = poses.chosen_order(lesson.parts, given.get("pairs")) if given.get("mirror", True) else None
-    return fixed | ({"gain": 0.0} if lesson.method == "star" else {})
+    return {**fixed, **given} | ({"gain": 0.0} if lesson.method == "star" else {})
 
 
 def _choose_recipe(recipe: Recipe, subjects: Sequence[Subject], chooser: Chooser, fixed: Change) -> Recipe:
@@ -127,7 +98,7 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
     leaks = (1.0, 1e-3) if referenced else (1.0,)
     links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for leak in leaks for power in (0.25, 0.7)]
     chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
-    kernels = Kernels(**_own(Kernels, fixed))
+    kernels = Kernels(**fields_among(Kernels, fixed))
     if paper:
         # Its chains are too slow to sum for every width, and it has no gain of 0.
         kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)

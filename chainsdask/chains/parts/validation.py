@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,14 +9,12 @@ from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.parts.estimate import NO_CUES, Estimate, Evidence, cues_of, estimate_of, gather_evidence
 from chainsdask.chains.parts.looking import look_at
-from chainsdask.chains.parts.recipe import Recipe, Subject
-from chainsdask.confidence import fit_curve
+from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.confidence import fit_part_curve
 from chainsdask.features.lattice import UNIT
 from chainsdask.index.search import Index
 from chainsdask.method import Bundle, within
-
-# An error counts in full up to about half the tolerance, and by its logarithm beyond, as does a part not found at all.
-_NOT_FOUND = 20.0
+from chainsdask.subjects import Subject, error_losses
 
 
 def search_held_out(subjects: Sequence[Subject], recipe: Recipe, encoder_arrays: Bundle, memory: Bundle) -> Bundle:
@@ -56,20 +53,16 @@ class HeldOut:
 
 def try_kernels(held: HeldOut, kernels: Kernels) -> Bundle:
     errors = np.array([errors for _, _, errors in held.estimates(kernels)]) * held.recipe.scale / held.tolerance
-    return {"losses": np.nansum(np.log1p(2 * np.minimum(errors, _NOT_FOUND)), 1)}
+    return {"losses": error_losses(errors)}
 
 
 def assess(held: HeldOut, kernels: Kernels) -> Bundle:
     """The (subjects, parts) errors in pixels, which of them are within tolerance, and the curve that gives scores."""
-    cues: Any = []
-    errors: Any = []
+    cues, errors = [], []
     for evidence, estimate, part_errors in held.estimates(kernels):
         cues.append(cues_of(evidence, estimate.candidates)[np.arange(len(part_errors)), estimate.chosen])
         errors.append(part_errors)
-    right, count = np.array(errors) * held.recipe.scale <= held.tolerance, len(errors[0])
-    # Labels seldom include an empty frame, so a few are imagined.
-    empties = len(cues) // 16 + 1
-    cues = np.concatenate([*cues, np.tile(NO_CUES, (empties * count, 1))])
-    curve = fit_curve(cues, np.arange(len(cues)) % count, np.append(right, np.zeros(empties * count)), count)
+    right = np.array(errors) * held.recipe.scale <= held.tolerance
+    curve = fit_part_curve(np.array(cues), right, NO_CUES)
     pixels = np.concatenate([search["pixels"] for search in held.searches])
     return {"errors": np.array(errors) * pixels[:, None], "right": right, "curve": curve}

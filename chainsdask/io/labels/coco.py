@@ -47,13 +47,24 @@ def claims(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".json"
 
 
-def read(path: Path) -> Labels:
+def identifiers(path: Path) -> tuple[dict[Frame, int | str], dict[str, int | str]]:
+    """The file's id for each frame and for each category's name."""
+    file, locate = _parsed(path), Locator(path)
+    images = {Frame(locate(image.file_name), image.frame): image.id for image in file.images}
+    return images, {category.name: category.id for category in file.categories or []}
+
+
+def _parsed(path: Path) -> _File:
     try:
-        file = msgspec.json.decode(read_text(path), type=_File, strict=False)
+        return msgspec.json.decode(read_text(path), type=_File, strict=False)
     except msgspec.DecodeError as error:
         raise UsageError(f"{path}: not COCO JSON: {error}") from None
     except RecursionError:
         raise UsageError(f"{path}: not COCO JSON: it is nested too deeply") from None
+
+
+def read(path: Path) -> Labels:
+    file = _parsed(path)
     categories = {str(category.id): category for category in file.categories or []}
     for category in categories.values():
         if len(set(category.keypoints or [])) < len(category.keypoints or []):

@@ -1,0 +1,1 @@
+"""References that a model finds for itself: a labelled part, or a face."""

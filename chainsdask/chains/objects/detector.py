@@ -1,0 +1,66 @@
+"""A trained chains model of whole objects, at work."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from chainsdask import boxes
+from chainsdask.chains.encoder import Encoder
+from chainsdask.chains.kernels import NEIGHBOURS, Kernels, matches_of, strengths_of
+from chainsdask.chains.objects.looking import MARGIN, STRIDE, Level, Recipe
+from chainsdask.chains.objects.voting import object_peaks
+from chainsdask.features.lattice import UNIT
+from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
+from chainsdask.index.search import Index
+from chainsdask.method import Bundle, Scan, within
+from chainsdask.objects import final_rows, scored
+
+_MOST_CANDIDATES = 3000
+
+
+class Searched(NamedTuple):
+    """A tile's gated features, their neighbours, and each one's chance of being on an object."""
+
+    tile: Tile
+    positions: np.ndarray
+    rows: np.ndarray
+    squared: np.ndarray
+    chances: np.ndarray
+
+
+class ObjectDetector:
+    def __init__(self, arrays: Bundle) -> None:
+        self.recipe = msgspec.convert(arrays["recipe"], Recipe)
+        self.kernels = msgspec.convert(arrays["kernels"], Kernels)
+        self.memory = within(arrays, "memory")
+        self._encoder, self._index = Encoder(within(arrays, "encoder")), Index(within(self.memory, "index"))
+        self._curve = arrays.get("curve")
+
+    def search(self, image: np.ndarray, scan: Scan) -> Iterator[Searched]:
+        recipe, pyramid = self.recipe, Pyramid(image)
+        for zoom in zooms_for(image.shape, recipe.window, scan.sizes or recipe.sizes, scan.scale_step or recipe.scale_step):
+            for tile in pyramid.tiles(zoom, (MARGIN, MARGIN), overlap=round(recipe.span + 2) * UNIT):
+                features = Level(tile.picture, tile.view, image.shape, recipe, scan.stride or STRIDE).gated(self._encoder)
+                if len(features.points):
+                    neighbours = self._index.search(self._encoder.vectors(features.descriptors, features.learned), NEIGHBOURS)
+                    chances = 0.5 + 0.5 * np.tanh(features.gates.max(1) / 2) if features.gates.size else np.ones(1)
+                    yield Searched(tile._replace(picture=image[:0]), (features.points / UNIT).astype(np.float32), *neighbours, chances)
+
+    def vote(self, levels: Sequence[Searched] | Iterator[Searched], shape: tuple[int, ...], kernels: Kernels, stride: int = STRIDE) -> np.ndarray:
+        """Rows whose scores are merits: the log of the votes' density."""
+        found = [np.zeros((0, 6))]
+        for tile, positions, rows, squared, chances in levels:
+            matches = matches_of(positions, rows, squared, self.memory, kernels.descriptor_width)
+            strengths = strengths_of(matches, kernels, referenced=False) * chances
+            peaks = object_peaks(matches, strengths, self.memory, kernels.bandwidth * self.recipe.span / 2)
+            peaks = peaks[tile.owns(peaks[:, 1:3] * UNIT)]
+            placed = boxes.around(tile.view.to_image(peaks[:, 1:3] * UNIT), np.exp(peaks[:, 3:5]) * UNIT / tile.view.zoom)
+            found.append(np.column_stack([placed, peaks[:, 5] * (stride / STRIDE) ** 2, peaks[:, 0]]))
+        best = np.vstack(found)
+        best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
+        return final_rows(best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape)
+
+    def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
+        return scored(self.vote(self.search(image, scan), image.shape, self.kernels, scan.stride or STRIDE), self._curve)

@@ -1,0 +1,53 @@
+"""From a level's matches to boxes: each neighbour votes for its own object's centre, width and height."""
+
+import numpy as np
+
+from chainsdask.chains.graph import Matches
+from chainsdask.jit import kernel
+from chainsdask.method import Bundle
+
+_LEAST_VOTE = 2e-3
+_LEAST_HEIGHT = 0.05
+
+
+def object_peaks(matches: Matches, strengths: np.ndarray, memory: Bundle, bandwidth: float) -> np.ndarray:
+    """(n, 6) peaks of the votes' density: class, x, y, log width, log height and the density, in units."""
+    weights = matches.weights * (strengths / matches.object_share)[:, None]
+    features, ranks = np.nonzero(weights > _LEAST_VOTE * weights.max(initial=0))
+    entries, kinds = np.nonzero(memory["voters"][matches.rows[features, ranks]])
+    features, ranks = features[entries], ranks[entries]
+    votes = memory["targets"][matches.views[features, ranks], kinds].astype(float)
+    votes[:, :2] += matches.shifts[features, ranks]
+    found = [np.zeros((0, 6))]
+    for kind in np.unique(kinds).tolist():
+        own, cast = votes[kinds == kind], weights[features, ranks][kinds == kind].astype(float)
+        cells = ((own[:, :2] - own[:, :2].min(0)) / bandwidth + 3).astype(np.int64)
+        peaks = _peaks(own, cast, cells, np.zeros((cells[:, 1].max() + 4, cells[:, 0].max() + 4, 5)))
+        found.append(np.column_stack([np.full(len(peaks), kind), peaks]))
+    return np.vstack(found)
+
+
+@kernel
+def _peaks(votes: np.ndarray, weights: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Sum the votes into a grid under a 5 x 5 binomial kernel, and take their mean at each local maximum."""
+    taps = (1 / 6, 4 / 6, 1.0, 4 / 6, 1 / 6)
+    for i in range(len(votes)):
+        for v in range(5):
+            for u in range(5):
+                weight, cell = weights[i] * taps[u] * taps[v], sums[cells[i, 1] + v - 2, cells[i, 0] + u - 2]
+                for k in range(4):
+                    cell[k] += weight * votes[i, k]
+                cell[4] += weight
+    peaks, count = np.empty((len(votes), 5)), 0
+    for y in range(1, sums.shape[0] - 1):
+        for x in range(1, sums.shape[1] - 1):
+            height = sums[y, x, 4]
+            highest = height > _LEAST_HEIGHT and count < len(peaks)
+            for n in range(9 if highest else 0):
+                highest &= sums[y + n // 3 - 1, x + n % 3 - 1, 4] <= height
+            if highest:
+                for k in range(4):
+                    peaks[count, k] = sums[y, x, k] / height
+                peaks[count, 4] = height
+                count += 1
+    return peaks[:count]

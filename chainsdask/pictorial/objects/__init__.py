@@ -1,0 +1,1 @@
+"""Whole objects as HOG templates: the Dalal-Triggs detector, and deformable part models."""

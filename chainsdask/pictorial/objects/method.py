@@ -1,0 +1,142 @@
+"""The hog and dpm methods. Both train by rounds of finding latent positives and mistakes, then refitting the SVMs."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+
+from chainsdask import boxes
+from chainsdask.choosing import Fraction, Pixels, Positive, Ratio, given_settings
+from chainsdask.features.hog import CELL, CHANNELS
+from chainsdask.method import Bundle, Example, Lesson, Scan, Trained, Workshop, batches, evenly, under
+from chainsdask.objects import (
+    assess_held_out,
+    boxes_in,
+    is_cropped,
+    match_held_out,
+    size_range,
+    split_boxed,
+    usable_boxes,
+)
+from chainsdask.pictorial.objects import fitting
+from chainsdask.pictorial.objects.component import Component
+from chainsdask.pictorial.objects.detector import TemplateDetector
+from chainsdask.pictorial.objects.examples import first_examples, latent_examples
+
+_MOST_EXAMPLES, _MOST_HELD = 2000, 160
+_NEGATIVES_A_ROUND = 3000
+_FEWEST_A_COMPONENT = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    window: Annotated[float, Meta(ge=24, le=200)] | None = None
+    """The square root of the area, in pixels, that objects are resized to."""
+    least_size: Pixels | None = None
+    most_size: Pixels | None = None
+    components: Annotated[int, Meta(ge=1, le=6)] = 2
+    """For each class, before mirroring."""
+    parts: Annotated[int, Meta(ge=0, le=16)] = 6
+    mirror: bool = True
+    box_prediction: bool = True
+    cost: Positive = 0.01
+    """The SVM's C."""
+    rounds: Annotated[int, Meta(ge=1, le=20)] = 2
+    """Of mining with roots alone, and as many again with parts."""
+    scale_step: Ratio = 1.15
+    overlap: Fraction = 0.4
+
+
+def check(lesson: Lesson) -> Settings:
+    defaults = {"components": 1, "parts": 0} if lesson.method == "hog" else {}
+    return Settings(**given_settings(Settings, defaults | dict(lesson.settings)))
+
+
+def load(arrays: Bundle) -> TemplateDetector:
+    return TemplateDetector(arrays)
+
+
+def train(lesson: Lesson, workshop: Workshop) -> Trained:
+    settings, classes = check(lesson), lesson.classes
+    examples, labelled = evenly(lesson.examples, _MOST_EXAMPLES), usable_boxes(lesson.examples, classes)
+    fitted, held = split_boxed(examples, classes)
+    least, most = size_range(labelled)
+    window = settings.window or round(float(np.clip(np.quantile(boxes.sizes(labelled), 0.2), 56, 72)))
+    least = settings.least_size or least
+    settings = dataclasses.replace(settings, window=window, least_size=least, most_size=max(settings.most_size or most, least))
+    trainer = _Trainer(classes, settings, lesson.method == "dpm", workshop)
+    components = trainer.start(fitted, _blank_components(examples, classes, window, settings.components))
+    for _ in range(settings.rounds):
+        components = trainer.round(fitted, components)
+    if settings.parts:
+        components = workshop.map("place parts", fitting.add_parts, [(one, settings.parts) for one in components])
+        for _ in range(settings.rounds):
+            components = trainer.round(fitted, components)
+    jobs = [(some, classes, trainer.finished(components)) for some in batches(evenly(held, _MOST_HELD), 8)]
+    (report,) = workshop.map("calibrate scores", assess_held_out, [(workshop.map("validate", _validate, jobs), classes)])
+    arrays = trainer.finished(trainer.round(examples, components)) | {"curve": report["curve"]}
+    return Trained(arrays, vars(settings), report["validation"], report["threshold"])
+
+
+def _blank_components(examples: Sequence[Example], classes: Sequence[str], window: float, count: int) -> list[Bundle]:
+    """Components of each class for its narrower and its wider boxes. Each sees a cell of the surroundings, if shown."""
+    found, kinds = map(np.concatenate, zip(*(boxes_in(example, classes) for example in examples)))
+    surroundings, blank = 0 if is_cropped(examples, classes) else 2, list[Bundle]()
+    for kind in np.unique(kinds[kinds >= 0]).tolist():
+        aspects = np.sort(found[kinds == kind, 2] / found[kinds == kind, 3])
+        groups = np.array_split(aspects, max(min(count, len(aspects) // _FEWEST_A_COMPONENT), 1))
+        for aspect in sorted({round(float(np.clip(np.median(group), 1 / 8, 8)), 2) for group in groups}):
+            extent = window * np.array([math.sqrt(aspect), 1 / math.sqrt(aspect)])
+            columns, rows = np.maximum(np.rint(extent / CELL).astype(int) + surroundings, 3)
+            blank.append(vars(Component.rigid(kind, extent, np.zeros((rows, columns, CHANNELS), np.float32), -2.0)))
+    return blank
+
+
+class _Trainer:
+    """A dpm's components come in mirrored pairs; a hog's one filter is made its own mirror image instead."""
+
+    def __init__(self, classes: Sequence[str], settings: Settings, paired: bool, workshop: Workshop) -> None:
+        self._classes, self._settings, self._workshop = classes, settings, workshop
+        self._mirrored = settings.mirror and (paired or settings.parts > 0)
+        self._symmetric = settings.mirror and not self._mirrored
+        self._mined: Sequence[Bundle] = []
+        self._turn = 0
+
+    def _arrays(self, components: Sequence[Bundle]) -> dict[str, Any]:
+        settings = self._settings
+        arrays = {"components": len(components), "mirrored": self._mirrored, "classes": len(self._classes)}
+        shared = {"sizes": [settings.least_size, settings.most_size], "scale_step": settings.scale_step, "overlap": settings.overlap}
+        filed = [under(f"component{i}", component) for i, component in enumerate(components)]
+        return arrays | shared | {key: value for one in filed for key, value in one.items() if not key.endswith(".kept")}
+
+    def _shares(self, examples: Sequence[Example]) -> list[Sequence[tuple[int, Example]]]:
+        return batches(list(enumerate(examples)), min(max(len(examples) // 16, 2), 64))
+
+    def start(self, examples: Sequence[Example], blank: Sequence[Bundle]) -> list[Bundle]:
+        negatives = math.ceil(_NEGATIVES_A_ROUND / 2 / len(examples))
+        jobs = [(some, self._classes, self._arrays(blank), negatives) for some in self._shares(examples)]
+        first = self._workshop.map("extract examples", first_examples, jobs)
+        fits = [(one, i, first, self._settings.cost, self._symmetric, self._mirrored) for i, one in enumerate(blank)]
+        return self._workshop.map("fit filters", fitting.fit_first, fits)
+
+    def round(self, examples: Sequence[Example], components: Sequence[Bundle]) -> list[Bundle]:
+        self._turn += 1
+        negatives = max(math.ceil(_NEGATIVES_A_ROUND / len(examples)), 6)
+        jobs = [(some, self._classes, self._arrays(components), negatives, self._turn) for some in self._shares(examples)]
+        self._mined = self._workshop.map("mine hard negatives", latent_examples, jobs)
+        fits = [(one, i, self._mined, self._settings.cost, self._symmetric) for i, one in enumerate(components)]
+        return self._workshop.map("fit filters", fitting.fit_again, fits)
+
+    def finished(self, components: Sequence[Bundle]) -> dict[str, Any]:
+        if self._settings.box_prediction:
+            jobs = [(one, i, self._mined, self._symmetric) for i, one in enumerate(components)]
+            components = self._workshop.map("fit box prediction", fitting.fit_boxes, jobs)
+        return self._arrays(components)
+
+
+def _validate(examples: Sequence[Example], classes: Sequence[str], arrays: Bundle) -> Bundle:
+    detector = TemplateDetector(arrays)
+    return match_held_out(examples, classes, [detector.merits(detector.hits(e.read(), Scan()), e.shape) for e in examples])

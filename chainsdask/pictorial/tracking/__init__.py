@@ -1,0 +1,1 @@
+"""Structure-preserving tracking (Zhang and van der Maaten, 2013)."""

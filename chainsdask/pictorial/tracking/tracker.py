@@ -1,0 +1,165 @@
+"""The tracker: a HOG filter for each object, and springs along a tree between them.
+
+It departs from the paper in four ways. A spring's rest vector is where the objects' velocities predict, so that objects
+may drift apart. Each object is searched near its own prediction. Features include colour. Sizes change slowly.
+"""
+
+import dataclasses
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from chainsdask import boxes
+from chainsdask.choosing import Fraction
+from chainsdask.features.hog import CELL, CHANNELS, COLOUR_CHANNELS, hog_and_colour
+from chainsdask.features.pyramid import Pyramid
+from chainsdask.features.views import View
+from chainsdask.method import Bundle
+from chainsdask.pictorial.distance import distance_transform
+from chainsdask.pictorial.filters import refined, responses, window
+from chainsdask.pictorial.svm import fit_svms
+from chainsdask.pictorial.trees import MaxSum, rooted
+from chainsdask.poses import distances, spanning_tree
+from chainsdask.records import box_rows
+
+_WINDOW = 64
+_REACH = 3
+_FIRST_NEGATIVES = 50
+_USUAL_RATE = 0.1
+_CAUTION = 0.5
+_SCALE_STEP, _SCALE_RATE = 1.08, 0.15
+_VELOCITY_RATE = 0.15
+_LEAST_IN_VIEW = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    springs: Annotated[float, Meta(ge=0)] = 0.02
+    """The cost of stretching a spring by a cell. At 0, the objects are tracked independently."""
+    structure: Literal["spanning", "star"] = "spanning"
+    inertia: Annotated[float, Meta(ge=0)] = 0.02
+    """The cost of being a cell from the predicted place."""
+    threshold: Fraction = 0.4
+    """Below this confidence an object counts as hidden: it coasts, and its filter is not updated."""
+    scales: bool = True
+
+
+class Tracker:
+    """Its `state` is plain arrays, from which it resumes exactly."""
+
+    def __init__(self, state: Bundle, settings: Settings) -> None:
+        self.state = {key: np.array(value) for key, value in state.items()}
+        self._settings = settings
+
+    @classmethod
+    def start(cls, image: np.ndarray, found: np.ndarray, identities: np.ndarray, settings: Settings) -> "Tracker":
+        count, cells = len(found), np.rint(found[:, :1:-1] / boxes.sizes(found)[:, None] * _WINDOW / CELL).clip(2, 32).astype(int)
+        state = {f"filter{i}": np.zeros((*shape, CHANNELS + COLOUR_CHANNELS), np.float32) for i, shape in enumerate(cells)}
+        state |= {"centres": boxes.centres(found), "extents": found[:, 2:].astype(float), "identities": identities}
+        state |= {"velocities": np.zeros((count, 2)), "confidences": np.ones(count), "usual": np.ones(count), "age": np.zeros(1, int)}
+        tracker, pyramid = cls(state, settings), Pyramid(image)
+        for i in range(count):
+            tracker._first_filter(pyramid, i)
+        return tracker
+
+    def _cell(self, i: int) -> float:
+        return float(CELL * math.sqrt(self.state["extents"][i].prod()) / _WINDOW)
+
+    def _features(self, pyramid: Pyramid, i: int, centre: np.ndarray, reach: int, scale: float = 1.0) -> np.ndarray:
+        """Features for placing the object's filter up to `reach` cells either way from `centre`."""
+        size, zoom = CELL * (np.array(self.state[f"filter{i}"].shape[1::-1]) + 2 * reach + 2), CELL / self._cell(i) / scale
+        view = View(np.column_stack([zoom * np.eye(2), (size - 1) / 2 - zoom * centre]), (int(size[0]), int(size[1])))
+        return hog_and_colour(pyramid.render(view))
+
+    def _first_filter(self, pyramid: Pyramid, i: int) -> None:
+        """An SVM of the marked box against random windows around it, with the margin then widened near it."""
+        weights, wide = self.state[f"filter{i}"], 2 * _REACH
+        features, rng = self._features(pyramid, i, self.state["centres"][i], wide), np.random.default_rng(0)
+        places = [place for place in np.ndindex(2 * wide + 1, 2 * wide + 1) if math.dist(place, (wide, wide)) > 1.5]
+        windows = np.array([window(features, *place, weights.shape).ravel() for place in [(wide, wide), *rng.permutation(places)[:_FIRST_NEGATIVES]]])
+        weights[:] = next(fit_svms([windows[:1]], windows[1:], 1.0, _FIRST_NEGATIVES))[0].reshape(weights.shape) / 2
+        self._learn(pyramid, i, rate=1.0)
+
+    def _scores(self, i: int, features: np.ndarray) -> np.ndarray:
+        return responses(features, self.state[f"filter{i}"][None])[0]
+
+    def _contrasts(self, i: int, features: np.ndarray) -> np.ndarray:
+        """Updates fix only differences between places, so a score counts from the map's median."""
+        scores = self._scores(i, features)
+        return scores - np.median(scores)
+
+    def _update(self, i: int, features: np.ndarray, row: int, column: int) -> None:
+        """A passive-aggressive step: the true place should outscore each other by one less their overlap."""
+        weights, scores = self.state[f"filter{i}"], self._scores(i, features)
+        shared = [(1 - np.abs(np.arange(n) - at) / length).clip(0) for n, at, length in zip(scores.shape, (row, column), weights.shape)]
+        overlap = np.outer(*shared)
+        losses = scores - scores[row, column] + 1 - overlap / (2 - overlap)
+        worst = divmod(int(losses.argmax()), losses.shape[1])
+        step = window(features, row, column, weights.shape) - window(features, *worst, weights.shape)
+        weights += np.float32(losses[worst] / ((step**2).sum() + _CAUTION)) * step
+
+    def step(self, image: np.ndarray) -> None:
+        state, pyramid = self.state, Pyramid(image)
+        state["age"] += 1
+        state["centres"] += state["velocities"]
+        state["confidences"][:] = 0
+        present = np.flatnonzero(self._share_in_view(image.shape) > _LEAST_IN_VIEW).tolist()
+        # An object that has left stays gone: its filter would only latch on to whoever passes next.
+        state["velocities"][np.setdiff1d(np.arange(len(state["centres"])), present)] = 0
+        features = [self._features(pyramid, i, state["centres"][i], _REACH) for i in present]
+        scores = [self._contrasts(i, own) / state["usual"][i] for i, own in zip(present, features)]
+        for i, scored, (row, column) in zip(present, scores, self._best_places(present, scores)):
+            confidence = state["confidences"][i] = np.clip(scored[row, column], 0, 1)
+            if confidence < self._settings.threshold:
+                continue
+            move = (refined(scored, row, column) - _REACH) * self._cell(i)
+            state["centres"][i] += move
+            state["velocities"][i] += max(_VELOCITY_RATE, 1 / state["age"][0]) * move
+            if self._settings.scales:
+                self._resize(pyramid, i)
+            self._learn(pyramid, i, _USUAL_RATE)
+
+    def _resize(self, pyramid: Pyramid, i: int) -> None:
+        features = [self._features(pyramid, i, self.state["centres"][i], 0, _SCALE_STEP**k) for k in (-1, 0, 1)]
+        tried = np.array([[np.vdot(own, self.state[f"filter{i}"]) for own in features]])
+        self.state["extents"][i] *= _SCALE_STEP ** (_SCALE_RATE * (refined(tried, 0, int(tried.argmax()))[0] - 1))
+
+    def _learn(self, pyramid: Pyramid, i: int, rate: float) -> None:
+        """Take the object's present place as true."""
+        features, usual = self._features(pyramid, i, self.state["centres"][i], _REACH), self.state["usual"]
+        self._update(i, features, _REACH, _REACH)
+        usual[i] += rate * (max(self._contrasts(i, features)[_REACH, _REACH], 1e-3) - usual[i])
+
+    def _best_places(self, present: list[int], scores: list[np.ndarray]) -> list[tuple[int, int]]:
+        """The row and column in each object's map that make the best configuration."""
+        side, settings = 2 * _REACH + 1, self._settings
+        away = (np.arange(side) - _REACH) ** 2
+        # Below the threshold all places are alike, so a hidden object goes where its springs and velocity take it.
+        totals = [np.maximum(own, settings.threshold) - settings.inertia * (away[:, None] + away) for own in scores]
+        if not settings.springs or len(present) < 2:
+            return [divmod(int(total.argmax()), side) for total in totals]
+        gaps = distances(self.state["centres"][present][None])[0]
+        root = int(gaps.sum(1).argmin())
+        parents = rooted([(root, i) for i in range(len(present))] if settings.structure == "star" else spanning_tree(gaps), len(present), root)
+
+        def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # Every map is centred on its object's prediction, so a spring at rest joins equal moves in pixels.
+            ratio = self._cell(present[parents[child]]) / self._cell(present[child])
+            springs = np.full((1, 2), settings.springs), np.full((1, 2), _REACH * (1 - ratio))
+            best, where = distance_transform(own[None], *springs, (side, side), step=ratio)
+            return best[0], where[0]
+
+        return [divmod(state, side) for state in MaxSum(parents, totals, message).states()]
+
+    def _share_in_view(self, shape: tuple[int, ...]) -> np.ndarray:
+        found = boxes.around(self.state["centres"], self.state["extents"])
+        return boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found)
+
+    def rows(self, shape: tuple[int, ...], kinds: np.ndarray) -> np.ndarray:
+        """A row for each object. One that has left the frame has no box."""
+        found, gone = boxes.around(self.state["centres"], self.state["extents"]), self._share_in_view(shape) <= _LEAST_IN_VIEW
+        rows = box_rows(np.where(gone[:, None], np.nan, found), self.state["confidences"] * ~gone, kinds)
+        rows["instance"] = self.state["identities"]
+        return rows

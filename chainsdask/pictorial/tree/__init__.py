@@ -1,0 +1,1 @@
+"""Labelled parts as a tree of HOG templates and springs."""

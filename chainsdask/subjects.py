@@ -1,0 +1,176 @@
+"""What every detector of parts does alike: pairing poses with references, and framing views of them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from chainsdask import boxes, poses
+from chainsdask.choosing import Degrees, Fraction, Positive
+from chainsdask.errors import UsageError
+from chainsdask.features.views import View, view_of
+from chainsdask.method import Example, split_runs
+
+# Room for a pose that reaches a little further than any labelled one, and for the features around its last part.
+_RADIUS_MARGIN = 0.75
+SLIGHT_ROTATION = 6.0
+_WORST_ERROR = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One pose to learn from, with its reference box if the model has references."""
+
+    read: Callable[[], np.ndarray]
+    points: np.ndarray
+    reference: np.ndarray | None
+    run: int
+    example: int = 0
+
+    @property
+    def ruler(self) -> float:
+        """The length, in pixels, that `Framing.scale` and `Framing.radius` multiply."""
+        return 1.0 if self.reference is None else float(self.reference[2])
+
+
+@dataclass(frozen=True)
+class Framing:
+    scale: float
+    """The unit `s`: in reference widths, or in pixels if there is no reference."""
+    radius: float | None
+    """How far from the reference to search, in its widths. None if there is no reference."""
+    rotation: float
+    """Training copies are turned by up to this many degrees."""
+    mirror: tuple[int, ...] | None
+    """Which part each becomes in a mirrored copy, or None for no such copies."""
+    limbs: tuple[tuple[int, int], ...]
+    """The skeleton that features of the object lie along. -1 is the reference."""
+    size_jitter: float = 0.08
+    """Training copies are resized by up to this much, in natural logs."""
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        if "radius" in settings and self.radius is None:
+            raise UsageError("the setting radius needs a --reference to measure from")
+        return replace(self, **settings)
+
+    def described(self, parts: Sequence[str]) -> dict[str, Any]:
+        """As the settings that would fix it."""
+        own = {"scale": self.scale} | ({"radius": self.radius} if self.radius else {}) | {"rotation": self.rotation}
+        return own | {"mirror": self.mirror is not None, "pairs": poses.pairs_text(self.mirror, parts), "size_jitter": self.size_jitter}
+
+    @property
+    def tolerance(self) -> float:
+        """The error, in rulers, within which a part counts as found: half a reference's width, or else 0.4 units."""
+        return 0.5 if self.radius else round(0.4 * self.scale, 1)
+
+    def view(self, shape: tuple[int, ...], reference: np.ndarray | None, unit: float, margin: float) -> View:
+        """The view that detection searches, with `unit` pixels to a unit and `margin` pixels to spare."""
+        if reference is None or self.radius is None:
+            return view_of(shape, unit / self.scale, margin=margin)
+        zoom = unit / (self.scale * reference[2])
+        return view_of(shape, zoom, boxes.centres(reference), unit * self.radius / self.scale + margin, margin=margin)
+
+    def copy(
+        self, shape: tuple[int, ...], subject: Subject, number: int, rng: np.random.Generator, unit: float, margin: float, around: float
+    ) -> tuple[View, np.ndarray]:
+        """A turned, resized and perhaps mirrored view of a subject, and its pose there. Copy 0 is unchanged.
+
+        With no reference, three copies in four show only `around` units past the pose: the rest is the same in all.
+        """
+        zoom, degrees = unit / (self.scale * subject.ruler), 0.0
+        mirrored = self.mirror is not None and number % 2 == 1
+        if number:
+            zoom, degrees = zoom * math.exp(rng.uniform(-1, 1) * self.size_jitter), rng.uniform(-1, 1) * self.rotation
+        if subject.reference is not None and self.radius is not None:
+            middle, radius = boxes.centres(subject.reference), unit * self.radius / self.scale
+        elif number % 4 and np.isfinite(subject.points).any():
+            low, high = np.nanmin(subject.points, 0), np.nanmax(subject.points, 0)
+            middle, radius = (low + high) / 2, zoom * math.dist(low, high) / 2 + around * unit
+        else:
+            middle, radius, degrees = None, math.inf, 0.0
+        margin += rng.uniform(0, unit / 4)
+        view = view_of(shape, zoom, middle, radius + margin, degrees=degrees, mirrored=mirrored, margin=margin)
+        pose = view.from_image(subject.points)
+        return view, pose[list(self.mirror or ())] if mirrored else pose
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramingSettings:
+    """What a user may fix of a `Framing`. `pairs` are the parts that swap in a mirror, as in "ear1:ear2,paw1:paw2"."""
+
+    scale: Positive | None = None
+    radius: Positive | None = None
+    rotation: Degrees | None = None
+    mirror: bool | None = None
+    pairs: str | None = None
+    size_jitter: Fraction | None = None
+    tolerance: Positive | None = None
+
+
+def fixed_framing(given: Mapping[str, Any], parts: Sequence[str]) -> dict[str, Any]:
+    """The user's settings, with `mirror` as a `Framing` has it."""
+    if "mirror" not in given and "pairs" not in given:
+        return dict(given)
+    return {**given, "mirror": poses.chosen_order(parts, given.get("pairs")) if given.get("mirror", True) else None}
+
+
+def error_losses(relative: np.ndarray) -> np.ndarray:
+    """Each pose's loss, from its (..., parts) errors in tolerances. Logs keep a few wild misses from deciding."""
+    return np.nansum(np.log1p(2 * np.minimum(relative, _WORST_ERROR)), -1)
+
+
+def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
+    """Each pose, with its reference. With no references, a frame that shows no object is a pose with nothing visible."""
+    subjects = []
+    for number, example in enumerate(examples):
+        points = poses.posed(example.instances)
+        if example.references is None:
+            subjects += [Subject(example.read, pose, None, example.run, number) for pose in points or [np.full((parts, 2), np.nan)]]
+        else:
+            pairs = poses.pair_with_references(points, example.references)
+            subjects += [Subject(example.read, points[i], example.references[j], example.run, number) for i, j in pairs]
+    return subjects
+
+
+def placed(subjects: Sequence[Subject]) -> np.ndarray:
+    """The poses in rulers, about their reference or else about their own middle."""
+    if subjects[0].reference is None:
+        return poses.centred(np.array([subject.points for subject in subjects]))
+    return np.array([(s.points - boxes.centres(np.asarray(s.reference))) / s.ruler for s in subjects])
+
+
+def radius_holding(share: float, subjects: Sequence[Subject]) -> float:
+    """The search radius that takes in this share of whole poses."""
+    furthest = np.nanmax(np.linalg.norm(placed(subjects), axis=-1), axis=1)
+    return round(float(np.quantile(furthest, share)) + _RADIUS_MARGIN, 2)
+
+
+def split_subjects(subjects: Sequence[Subject]) -> tuple[list[Subject], list[Subject]]:
+    """The subjects to fit on, and those to validate on."""
+    groups = split_runs(subjects)
+    if not all(any(np.isfinite(subject.points).any() for subject in group) for group in groups):
+        raise UsageError("too few labelled frames to learn from and validate on; label at least 10")
+    return groups
+
+
+def first_guess(subjects: Sequence[Subject], parts: Sequence[str], shape: tuple[int, int]) -> Framing:
+    """The framing that the labels suggest, for frames of about `shape`."""
+    subjects = [subject for subject in subjects if np.isfinite(subject.points).any()]
+    shapes, referenced = placed(subjects), subjects[0].reference is not None
+    joints = np.concatenate([shapes, np.zeros((len(shapes), 1, 2))], axis=1) if referenced else shapes
+    lengths = poses.median(poses.distances(joints))
+    limbs = tuple((a if a < len(parts) else -1, b if b < len(parts) else -1) for a, b in poses.spanning_tree(lengths))
+    free, order = poses.turns_freely(shapes), poses.mirror_order(parts)
+    runs = np.array([subject.run for subject in subjects])
+    # A sixth of the body shows a part and little else. The bounds keep a frame's view between 400 and 1,500 pixels.
+    diagonal = float(np.hypot(*shape))
+    unaided = np.clip(np.nanmax(lengths) / 6 or diagonal / 30, diagonal / 70, diagonal / 20)
+    return Framing(
+        scale=1.0 if referenced else round(float(unaided), 1),
+        radius=radius_holding(0.995, subjects) if referenced else None,
+        rotation=180.0 if free else SLIGHT_ROTATION,
+        mirror=order if order and poses.looks_right_mirrored(shapes, runs, order, free) else None,
+        limbs=limbs,
+    )

@@ -46,7 +46,26 @@ _MODULES = {
     "train": "training",
 }
 
-__all__ = ["ChainsdaskError", "Model", "Run", "UsageError", "__version__", "demo", "detect", "evaluate", "load_model", "open_run", "status", "train", "explain", "export", "overlay", "report", "run", "track"]
+__all__ = [
+    "ChainsdaskError",
+    "Model",
+    "Run",
+    "UsageError",
+    "__version__",
+    "demo",
+    "detect",
+    "evaluate",
+    "explain",
+    "export",
+    "load_model",
+    "open_run",
+    "overlay",
+    "report",
+    "run",
+    "status",
+    "track",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

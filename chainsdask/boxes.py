@@ -54,7 +54,9 @@ def suppress(found: np.ndarray, scores: np.ndarray, overlap: float, most: int) -
 
 def blended(found: np.ndarray, weights: np.ndarray, kept: np.ndarray, overlap: float = 0.55) -> np.ndarray:
     """Each kept box as the weighted mean of the boxes that nearly coincide with it, which neighbouring scales give."""
-    shares = np.where(overlaps(found[kept], found) >= overlap, weights, 0) + 1e-12 * (kept[:, None] == np.arange(len(found)))
+    shares = np.where(overlaps(found[kept], found) >= overlap, weights, 0) + 1e-12 * (
+        kept[:, None] == np.arange(len(found))
+    )
     return shares @ found / shares.sum(1, keepdims=True)
 
 

@@ -1,6 +1,7 @@
 """The command line: each command parses its words, calls the function of its name, and prints what that returns."""
 
 import argparse
+import io
 import json
 import signal
 import sys
@@ -21,7 +22,8 @@ def main(words: Sequence[str] | None = None) -> int:
     command, show, as_json = arguments.pop("command"), arguments.pop("show"), arguments.pop("json", False)
     # A queue ends a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         result = getattr(chainsdask, command)(**arguments)
         return (print(json.dumps(result, indent=1)) if as_json else show(result)) or 0
@@ -83,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="chainsdask",
         description="Find object parts and whole objects in images and video.",
-        epilog="Exit status: 0 done; 1 failed; 2 wrong call or unreadable labels; 3 done, but some inputs were unreadable.",
+        epilog="Exit status: 0 done; 1 failed; 2 wrong call or unreadable labels; 3 done, some inputs unreadable.",
     )
     parser.add_argument("--version", action="version", version=f"chainsdask {chainsdask.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -96,7 +98,11 @@ def _parser() -> argparse.ArgumentParser:
             where = own.add_argument_group("where to compute").add_argument
             where("--workers", type=int, metavar="N", help="local processes of one thread each (default: every core)")
             where("--scheduler", metavar="ADDRESS", help="join a running Dask cluster")
-            where("--cluster", metavar="PROFILE", help="start workers through a queue: slurm, pbs, sge, lsf or a TOML file")
+            where(
+                "--cluster",
+                metavar="PROFILE",
+                help="start workers through a queue: slurm, pbs, sge, lsf or a TOML file",
+            )
             where("--quiet", action="store_true", help="print no progress")
         return own.add_argument
 
@@ -128,7 +134,13 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("track", "Follow objects from their boxes in a first frame.", _show_run)
     add("inputs", nargs="+", metavar="INPUT", help="a video, or a folder of frames")
-    add("--boxes", nargs="+", required=True, metavar="FILE", help="MOT text or any box labels: one, or one for each input")
+    add(
+        "--boxes",
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="MOT text or any box labels: one, or one for each input",
+    )
     add("--out", required=True, metavar="RUN")
     add("--set", dest="settings", action=_Setting, metavar="NAME=VALUE", help="change one of the tracker's settings")
 

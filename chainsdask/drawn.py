@@ -16,7 +16,7 @@ KINDS = ("cart", "lamp")
 
 
 class Scene(NamedTuple):
-    """An RGB image, with (n, 4) boxes: of faces, with their (n, parts, 2) `poses`, or of objects, with their `kinds`."""
+    """An RGB image, with (n, 4) boxes: of faces, with (n, parts, 2) `poses`, or of objects, with their `kinds`."""
 
     image: np.ndarray
     boxes: np.ndarray
@@ -91,7 +91,18 @@ def draw_object(image: np.ndarray, kind: int, box: Sequence[float], colour: Sequ
 
     outlines = {
         "cart": [(0, 0.35), (0.25, 0.35), (0.35, 0), (0.7, 0), (0.8, 0.35), (1, 0.4), (1, 0.75), (0, 0.75)],
-        "lamp": [(0.3, 0), (0.7, 0), (1, 0.4), (0.58, 0.4), (0.58, 0.88), (0.85, 1), (0.15, 1), (0.42, 0.88), (0.42, 0.4), (0, 0.4)],
+        "lamp": [
+            (0.3, 0),
+            (0.7, 0),
+            (1, 0.4),
+            (0.58, 0.4),
+            (0.58, 0.88),
+            (0.85, 1),
+            (0.15, 1),
+            (0.42, 0.88),
+            (0.42, 0.4),
+            (0, 0.4),
+        ],
     }
     cv2.fillPoly(image, [np.array([_fixed(at(*corner)) for corner in outlines[KINDS[kind]]])], colour, cv2.LINE_AA, 4)
     if KINDS[kind] == "cart":
@@ -111,7 +122,10 @@ def objects(rng: np.random.Generator, count: int = 3, width: int = 320, height: 
         aspect = (2.0, 0.55)[kind] * rng.uniform(0.8, 1.25)
         extent = rng.uniform(42, 80) * np.array([aspect**0.5, aspect**-0.5])
         box = np.concatenate([rng.uniform(0, (width, height) - extent), extent])
-        if not any((np.maximum(box[:2], other[:2]) < np.minimum(box[:2] + extent, other[:2] + other[2:])).all() for other in found):
+        if not any(
+            (np.maximum(box[:2], other[:2]) < np.minimum(box[:2] + extent, other[:2] + other[2:])).all()
+            for other in found
+        ):
             draw_object(image, kind, box.tolist(), rng.integers(20, 110, 3).tolist())
             found.append(box)
             kinds.append(kind)
@@ -138,5 +152,25 @@ def save_scenes(scenes: Sequence[Scene], labels: Path) -> Path:
         categories: list[dict[str, object]] = [{"id": i + 1, "name": kind} for i, kind in enumerate(KINDS)]
     else:
         categories = [{"id": 1, "name": "person", "keypoints": PARTS}]
-    labels.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}), encoding="utf-8")
+    labels.write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories}), encoding="utf-8"
+    )
     return labels
+
+
+def crossing(rng: np.random.Generator, frames: int = 60, shake: float = 5.0) -> list[Scene]:
+    """Four identical lamps in two columns that slowly pass each other, filmed by a shaking camera.
+
+    The shake is as large as the gap between passing lamps, so only the places of the others tell them apart.
+    """
+    world, starts = backdrop(rng, 320, 300), np.array([[110.0, 40], [110, 170], [170, 50], [170, 160]])
+    scenes = []
+    for number in range(frames):
+        places = (
+            starts + np.array([[1, 0], [1, 0], [-1, 0], [-1, 0]]) * 60 * number / frames + rng.uniform(-shake, shake, 2)
+        )
+        image, found = world.copy(), np.hstack([places, np.tile([30.0, 54.0], (4, 1))])
+        for box in found:
+            draw_object(image, 1, box.tolist(), (60, 50, 90))
+        scenes.append(Scene(image, found, kinds=[1] * 4))
+    return scenes

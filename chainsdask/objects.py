@@ -14,6 +14,8 @@ from chainsdask.method import Bundle, Example, split_runs
 from chainsdask.records import DETECTION, box_rows
 
 MOST_BOXES = 100
+UNCALIBRATED = np.zeros((0, 2))
+"""The curve of a model in training, which gives merits but no scores."""
 # Objects much smaller than this have too few pixels to be worth the levels that they would cost.
 _SMALL = 36.0
 
@@ -26,7 +28,9 @@ def boxes_in(example: Example, classes: Sequence[str]) -> tuple[np.ndarray, np.n
 
 
 def usable_boxes(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
-    return np.vstack([np.zeros((0, 4)), *(found[kinds >= 0] for found, kinds in (boxes_in(e, classes) for e in examples))])
+    return np.vstack(
+        [np.zeros((0, 4)), *(found[kinds >= 0] for found, kinds in (boxes_in(e, classes) for e in examples))]
+    )
 
 
 def split_boxed(examples: Sequence[Example], classes: Sequence[str]) -> tuple[list[Example], list[Example]]:
@@ -52,7 +56,12 @@ def size_range(labelled: np.ndarray) -> tuple[float, float]:
 
 
 def final_rows(
-    found: np.ndarray, merits: np.ndarray, kinds: np.ndarray, weights: np.ndarray, overlap: float, shape: tuple[int, ...]
+    found: np.ndarray,
+    merits: np.ndarray,
+    kinds: np.ndarray,
+    weights: np.ndarray,
+    overlap: float,
+    shape: tuple[int, ...],
 ) -> np.ndarray:
     """Rows for the boxes that survive suppression within their class, best first, with their merits as scores.
 
@@ -90,7 +99,10 @@ def match_held_out(examples: Sequence[Example], classes: Sequence[str], found: S
 def assess_held_out(matches: Sequence[Bundle], classes: Sequence[str]) -> dict[str, Any]:
     """The `validation` figures, the `curve` from merit to score, and the `threshold` of the best F1."""
     merits, kinds = (np.concatenate([match[key] for match in matches]) for key in ("merits", "kinds"))
-    outcomes, objects = np.hstack([match["outcomes"] for match in matches]), sum(match["objects"] for match in matches)
+    outcomes, objects = (
+        np.hstack([match["outcomes"] for match in matches]),
+        np.sum([match["objects"] for match in matches], axis=0),
+    )
     counted, right = outcomes[0] >= 0, outcomes[0] > 0
     curve = fit_curve(merits[counted, None], kinds[counted], right[counted], len(classes))
     scores = chances(merits[:, None], kinds, curve)
@@ -98,5 +110,11 @@ def assess_held_out(matches: Sequence[Bundle], classes: Sequence[str]) -> dict[s
     balance = np.cumsum(right[order]) / (np.arange(1, len(order) + 1) + np.sum(objects))
     # Halfway to the next detection, since the last one kept may be far surer than a new image's.
     threshold = np.append(scores[order], 0)[balance.argmax() :][:2].mean() if len(order) else 0.5
-    ranked = [Ranked(scores[kinds == kind], outcomes[:, kinds == kind], int(count)) for kind, count in enumerate(objects)]
-    return {"validation": class_summary(classes, [ranked]), "curve": curve, "threshold": float(np.clip(threshold, 0.05, 0.6))}
+    ranked = [
+        Ranked(scores[kinds == kind], outcomes[:, kinds == kind], int(count)) for kind, count in enumerate(objects)
+    ]
+    return {
+        "validation": class_summary(classes, [ranked]),
+        "curve": curve,
+        "threshold": float(np.clip(threshold, 0.05, 0.6)),
+    }

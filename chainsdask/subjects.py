@@ -58,7 +58,11 @@ class Framing:
     def described(self, parts: Sequence[str]) -> dict[str, Any]:
         """As the settings that would fix it."""
         own = {"scale": self.scale} | ({"radius": self.radius} if self.radius else {}) | {"rotation": self.rotation}
-        return own | {"mirror": self.mirror is not None, "pairs": poses.pairs_text(self.mirror, parts), "size_jitter": self.size_jitter}
+        return own | {
+            "mirror": self.mirror is not None,
+            "pairs": poses.pairs_text(self.mirror, parts),
+            "size_jitter": self.size_jitter,
+        }
 
     @property
     def tolerance(self) -> float:
@@ -73,7 +77,14 @@ class Framing:
         return view_of(shape, zoom, boxes.centres(reference), unit * self.radius / self.scale + margin, margin=margin)
 
     def copy(
-        self, shape: tuple[int, ...], subject: Subject, number: int, rng: np.random.Generator, unit: float, margin: float, around: float
+        self,
+        shape: tuple[int, ...],
+        subject: Subject,
+        number: int,
+        rng: np.random.Generator,
+        unit: float,
+        margin: float,
+        around: float,
     ) -> tuple[View, np.ndarray]:
         """A turned, resized and perhaps mirrored view of a subject, and its pose there. Copy 0 is unchanged.
 
@@ -122,12 +133,15 @@ def error_losses(relative: np.ndarray) -> np.ndarray:
 
 
 def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
-    """Each pose, with its reference. With no references, a frame that shows no object is a pose with nothing visible."""
+    """Each pose, with its reference. With no references, an empty frame is a pose with nothing visible."""
     subjects = []
     for number, example in enumerate(examples):
         points = poses.posed(example.instances)
         if example.references is None:
-            subjects += [Subject(example.read, pose, None, example.run, number) for pose in points or [np.full((parts, 2), np.nan)]]
+            subjects += [
+                Subject(example.read, pose, None, example.run, number)
+                for pose in points or [np.full((parts, 2), np.nan)]
+            ]
         else:
             pairs = poses.pair_with_references(points, example.references)
             subjects += [Subject(example.read, points[i], example.references[j], example.run, number) for i, j in pairs]

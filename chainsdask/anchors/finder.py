@@ -16,7 +16,7 @@ _MOST_FACES = 12
 
 
 class Finder:
-    """With labels of one individual a frame, it gives the likeliest one. With several, it gives all that it is sure of."""
+    """Trained on one individual a frame, it gives the likeliest. Trained on several, all that it is sure of."""
 
     def __init__(self, arrays: Bundle, parts: Detector) -> None:
         self._arrays, self._parts = arrays, parts
@@ -31,7 +31,10 @@ class Finder:
                 poses.append(self._parts.detect(image, reference[None], Scan()))
                 # A doubtful reference makes all its parts doubtful.
                 poses[-1]["score"] *= min(chance / threshold, 1)
-                references, merits = np.vstack([references, reference]), np.append(merits, chance * poses[-1]["score"].mean())
+                references, merits = (
+                    np.vstack([references, reference]),
+                    np.append(merits, chance * poses[-1]["score"].mean()),
+                )
             if self._anchor is None and not several and merits.max(initial=0) > 2 * threshold:
                 break
         # The cascade has no scores, so the parts found from a face are what tell it from a false one.
@@ -54,4 +57,7 @@ class Finder:
         else:
             rows = rows[rows["score"] >= _RIVAL_SHARE * rows["score"].max(initial=0)][:_RIVALS]
         found = boxes_of(rows)
-        yield boxes.around(boxes.centres(found), boxes.sizes(found)[:, None] * np.ones(2) / self._arrays["surround"]), rows["score"]
+        yield (
+            boxes.around(boxes.centres(found), boxes.sizes(found)[:, None] * np.ones(2) / self._arrays["surround"]),
+            rows["score"],
+        )

@@ -31,7 +31,9 @@ def train_anchored(lesson: Lesson, reference: str | None, workshop: Workshop) ->
     several = any(len(poses.posed(example.instances)) > 1 for example in lesson.examples)
     if reference is None:
         reference = _choose_anchor(lesson, points, workshop)
-        workshop.say(f"the labels have several individuals in a frame, so each is found from its {reference} (--reference)")
+        workshop.say(
+            f"the labels have several individuals in a frame, so each is found from its {reference} (--reference)"
+        )
     if reference == FACE and FACE not in lesson.parts:
         anchor, finder = _face_anchor(lesson, points, workshop)
     else:
@@ -41,13 +43,15 @@ def train_anchored(lesson: Lesson, reference: str | None, workshop: Workshop) ->
         finder = under("anchor", found.arrays) | {"threshold": found.threshold, "surround": _SURROUND}
     examples = [dataclasses.replace(example, references=anchor.references(example)) for example in lesson.examples]
     settings = {"size_jitter": _SIZE_JITTER} | dict(lesson.settings)
-    trained = method_named(lesson.method).train(dataclasses.replace(lesson, examples=examples, settings=settings), workshop)
+    trained = method_named(lesson.method).train(
+        dataclasses.replace(lesson, examples=examples, settings=settings), workshop
+    )
     return trained, finder | {"several": several}, reference
 
 
 @dataclasses.dataclass(frozen=True)
 class _Anchor:
-    """Reference boxes from labels: `shift` widths from a part, and `factor` times the distance between a `pair` wide."""
+    """Reference boxes from labels: `shift` widths from a part, and `factor` times a `pair`'s distance wide."""
 
     part: int
     pair: tuple[int, int]
@@ -58,7 +62,9 @@ class _Anchor:
     @classmethod
     def at(cls, part: int, points: np.ndarray) -> "_Anchor":
         if (pair := poses.steadiest_pair(points)) is None:
-            raise UsageError("a reference that the model finds needs two parts labelled together, to measure its size by")
+            raise UsageError(
+                "a reference that the model finds needs two parts labelled together, to measure its size by"
+            )
         lengths = poses.median(poses.distances(points))
         return cls(part, pair, float(lengths[pair]), float(np.nanmax(lengths) / _UNITS_ACROSS / lengths[pair]))
 
@@ -82,7 +88,9 @@ class _Anchor:
         for example in lesson.examples:
             found = self.references(example)
             wider = boxes.around(boxes.centres(found), found[:, 2:] * _SURROUND)
-            examples.append(dataclasses.replace(example, instances=[Instance("anchor", tuple(box)) for box in wider.tolist()]))
+            examples.append(
+                dataclasses.replace(example, instances=[Instance("anchor", tuple(box)) for box in wider.tolist()])
+            )
         order, (least, most) = poses.mirror_order(lesson.parts), self.widths(points)
         settings = {
             "span": _SURROUND,
@@ -103,7 +111,9 @@ def _choose_anchor(lesson: Lesson, points: np.ndarray, workshop: Workshop) -> st
     central = np.argsort(np.nan_to_num(poses.median(poses.distances(points))).sum(1))
     parts = [int(part) for part in central if seen[part] >= 0.95 * seen.max()][:_MOST_ANCHORS_TRIED]
     few = dataclasses.replace(lesson, examples=evenly(lesson.examples, _MOST_FRAMES_TRIED))
-    trials = workshop.map("try anchor parts", _try_anchor, [(_Anchor.at(part, points).lesson(few, points, _MINIATURE),) for part in parts])
+    trials = workshop.map(
+        "try anchor parts", _try_anchor, [(_Anchor.at(part, points).lesson(few, points, _MINIATURE),) for part in parts]
+    )
     return lesson.parts[parts[int(np.argmax([trial["ap50"] for trial in trials]))]]
 
 
@@ -128,7 +138,9 @@ def _face_anchor(lesson: Lesson, points: np.ndarray, workshop: Workshop) -> tupl
     results = [result for result in workshop.map("find faces", _faces_on_poses, jobs) if result["faces"]]
     faces = np.reshape([face for result in results for face in result["faces"]], (-1, 4))
     if len(faces) < _FEWEST_FACES:
-        raise UsageError(f"--reference {FACE}: only {len(faces)} faces are found on the labelled people; name a labelled part instead")
+        raise UsageError(
+            f"--reference {FACE}: only {len(faces)} labelled people show a face; name a labelled part instead"
+        )
     faced = np.concatenate([result["points"] for result in results])
     offsets = (boxes.centres(faces)[:, None] - faced) / faces[:, None, 2:3]
     part = int(np.nanargmin(poses.median(np.linalg.norm(offsets, axis=-1))))

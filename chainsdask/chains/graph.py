@@ -72,7 +72,9 @@ def pair_density(matches: Matches, width: float, least: float = _LEAST_JOINED) -
     joined = (features[order], matches.weights[entries], matches.shifts[entries])
     used = _join(matches.positions, features, places, ends, *joined, np.float32(width), low, high, values)
     low, high, values = low[:used], high[:used], values[:used]
-    return sparse.coo_array((np.tile(values, 2), (np.hstack([low, high]), np.hstack([high, low]))), shape=(count, count))
+    return sparse.coo_array(
+        (np.tile(values, 2), (np.hstack([low, high]), np.hstack([high, low]))), shape=(count, count)
+    )
 
 
 @kernel

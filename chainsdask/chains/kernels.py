@@ -38,7 +38,9 @@ class Kernels:
     inference: Inference = "mixed"
 
 
-def matches_of(positions: np.ndarray, rows: np.ndarray, squared: np.ndarray, memory: Bundle, width: float) -> graph.Matches:
+def matches_of(
+    positions: np.ndarray, rows: np.ndarray, squared: np.ndarray, memory: Bundle, width: float
+) -> graph.Matches:
     """Features at `positions`, whose neighbours are `rows` of `memory`: its `positions`, `views` and `on_object`."""
     weights = neighbour_weights(squared, width) * memory["on_object"][rows]
     shifts = positions[:, None] - memory["positions"].take(rows, axis=0)

@@ -118,7 +118,7 @@ def cell_places(offsets: np.ndarray) -> np.ndarray:
 
 @kernel
 def _cell_errors(odds: np.ndarray, places: np.ndarray) -> None:
-    """Turn each row of odds into its softmax less the truth, which is spread bilinearly. The last cell is "elsewhere"."""
+    """Turn each row of odds into its softmax less the bilinearly spread truth. The last cell is "elsewhere"."""
     for i in range(len(odds)):
         total = np.float32(0)
         for cell in range(_CELLS):

@@ -21,7 +21,9 @@ def piece_of(views: Sequence[dict[str, Any]]) -> Bundle:
     Each view gives its features' `vectors`, `positions`, `on_object` and `voters`, and of itself the (targets, 2 or
     more) `targets`, its `run`, and the number of its `example`.
     """
-    of_features = {key: np.concatenate([view[key] for view in views]) for key in ("vectors", "positions", "on_object", "voters")}
+    of_features = {
+        key: np.concatenate([view[key] for view in views]) for key in ("vectors", "positions", "on_object", "voters")
+    }
     of_views = {key: np.array([view[key] for view in views]) for key in ("targets", "run", "example")}
     return of_features | of_views | {"counts": np.array([len(view["vectors"]) for view in views])}
 

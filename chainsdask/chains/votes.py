@@ -93,7 +93,9 @@ def _kernel(squared: np.ndarray, bandwidth: float) -> np.ndarray:
 
 
 @kernel
-def _moments(xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, x: np.float32, y: np.float32, scale: np.float32) -> tuple:
+def _moments(
+    xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, x: np.float32, y: np.float32, scale: np.float32
+) -> tuple:
     """The density at (x, y), and the mean-shift step from there."""
     height = across = down = np.float32(0)
     for i in range(len(weights)):

@@ -24,7 +24,9 @@ class PartMatches(NamedTuple):
     ranked: Ranked
 
 
-def match_parts(rows: np.ndarray, truths: Sequence[Instance], parts: Sequence[str], size: tuple[int, int] | None) -> PartMatches:
+def match_parts(
+    rows: np.ndarray, truths: Sequence[Instance], parts: Sequence[str], size: tuple[int, int] | None
+) -> PartMatches:
     found = poses_in(rows, len(parts))
     found = found[np.isfinite(found["x"]).any(1)]
     poses = np.reshape(posed([one for one in truths if not one.crowd]), (-1, len(parts), 2))
@@ -39,7 +41,10 @@ def part_summary(parts: Sequence[str], frames: Sequence[PartMatches]) -> dict[st
     errors, right = np.vstack([frame.errors for frame in frames]), np.vstack([frame.right for frame in frames])
     diagonals = np.repeat([frame.diagonal for frame in frames], [len(frame.errors) for frame in frames])
     oks = ranking_summary([frame.ranked for frame in frames])
-    return error_summary(parts, errors, right, diagonals[:, None]) | {"oks_ap": oks.get("ap"), "oks_ap50": oks.get("ap50")}
+    return error_summary(parts, errors, right, diagonals[:, None]) | {
+        "oks_ap": oks.get("ap"),
+        "oks_ap50": oks.get("ap50"),
+    }
 
 
 def match_objects(rows: np.ndarray, truths: Sequence[Instance], classes: Sequence[str]) -> list[Ranked]:

@@ -12,7 +12,17 @@ THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 _MOST_BOXES, _MOST_POSES = 100, 20
 _HIT, _FALSE, _IGNORED = 1, 0, -1
-_COCO_SIGMAS = {"nose": 26, "eye": 25, "ear": 35, "shoulder": 79, "elbow": 72, "wrist": 62, "hip": 107, "knee": 87, "ankle": 89}
+_COCO_SIGMAS = {
+    "nose": 26,
+    "eye": 25,
+    "ear": 35,
+    "shoulder": 79,
+    "elbow": 72,
+    "wrist": 62,
+    "hip": 107,
+    "knee": 87,
+    "ankle": 89,
+}
 _OTHER_SIGMA = 72
 
 
@@ -49,7 +59,11 @@ def match_poses(found: np.ndarray, scores: np.ndarray, truths: Sequence[Instance
         else:
             # With no keypoints to compare, a pose counts as on it while within a box's length of its box.
             corner, extent = np.reshape(one.box or (0, 0, 0, 0), (2, 2))
-            gaps, seen, blank[i] = (corner - extent - found).clip(0) + (found - corner - 2 * extent).clip(0), ~seen, True
+            gaps, seen, blank[i] = (
+                (corner - extent - found).clip(0) + (found - corner - 2 * extent).clip(0),
+                ~seen,
+                True,
+            )
         area = one.area or (one.box[2] * one.box[3] if one.box else extent.prod())
         similarity[:, i] = np.exp(-(gaps**2).sum(-1) / (8 * sigmas[seen] ** 2 * (area + 1e-9))).mean(1)
     reusable = np.array([one.crowd or one.difficult for one in truths], bool)

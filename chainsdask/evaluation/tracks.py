@@ -12,7 +12,9 @@ from chainsdask.records import Instance, boxes_of
 _LEAST_OVERLAP = 0.5
 
 
-def count_track(frames: Sequence[tuple[np.ndarray, Sequence[Instance]]], identities: set[int], threshold: float) -> dict[str, float]:
+def count_track(
+    frames: Sequence[tuple[np.ndarray, Sequence[Instance]]], identities: set[int], threshold: float
+) -> dict[str, float]:
     """Counts over one sequence's (rows, labels) in order, for the labelled objects whose identities were tracked.
 
     `held` compares each track with its own identity's box. The rest follow CLEAR MOT, in which an object keeps its last
@@ -32,7 +34,15 @@ def count_track(frames: Sequence[tuple[np.ndarray, Sequence[Instance]]], identit
         pairs = [(int(ids[i]), int(tracks[j])) for i, j in zip(*linear_sum_assignment(-merit)) if merit[i, j]]
         switches = sum(last.get(identity, identity) != track for identity, track in pairs)
         last |= dict(pairs)
-        found = (1, len(truths), (own >= _LEAST_OVERLAP).sum(), own.sum(), len(truths) - len(pairs), len(tracks) - len(pairs), switches)
+        found = (
+            1,
+            len(truths),
+            (own >= _LEAST_OVERLAP).sum(),
+            own.sum(),
+            len(truths) - len(pairs),
+            len(tracks) - len(pairs),
+            switches,
+        )
         counts = {key: counts[key] + float(value) for key, value in zip(counts, found)}
     return counts
 

@@ -41,7 +41,9 @@ def hog(grey: np.ndarray) -> np.ndarray:
 def hog_and_colour(picture: np.ndarray) -> np.ndarray:
     """HOG of an RGB picture, then each cell's Lab colour as how far it is to either side of grey, and two zeros."""
     colours = sift.colour_maps(picture, CELL)[1:-1, 1:-1] * np.float32(3)
-    return np.dstack([hog(grey_of(picture)), colours.clip(0, 0.6), (-colours).clip(0, 0.6), np.zeros_like(colours[..., :2])])
+    return np.dstack(
+        [hog(grey_of(picture)), colours.clip(0, 0.6), (-colours).clip(0, 0.6), np.zeros_like(colours[..., :2])]
+    )
 
 
 def mirrored(features: np.ndarray) -> np.ndarray:
@@ -78,14 +80,14 @@ def _histograms(padded: np.ndarray, cells: np.ndarray) -> None:
                 flat[np.uint32(slot + 1)] += lower * strength
         for column in range(cells.shape[1]):
             near = shares[column * CELL : column * CELL + 2 * CELL]
-            for k in range(len(both)):
+            for n in range(len(both)):
                 total = np.float32(0)
                 for u in range(CELL):
-                    total += np.float32((u + 0.5) / CELL) * (near[u, k] + near[2 * CELL - 1 - u, k])
-                both[k] = total
-            for k in range(_DIRECTIONS):
-                cells[band, column, k] += both[2 * k]
-                cells[band + 1, column, k] += both[2 * k + 1]
+                    total += np.float32((u + 0.5) / CELL) * (near[u, n] + near[2 * CELL - 1 - u, n])
+                both[n] = total
+            for n in range(_DIRECTIONS):
+                cells[band, column, n] += both[2 * n]
+                cells[band + 1, column, n] += both[2 * n + 1]
         flat[:] = 0
 
 
@@ -113,7 +115,12 @@ def _normalise(cells: np.ndarray, features: np.ndarray) -> None:
             s0, s1, s2, s3 = scales[y, x], scales[y, x + 1], scales[y + 1, x], scales[y + 1, x + 1]
             t0 = t1 = t2 = t3 = np.float32(0)
             for k in range(len(raw)):
-                h0, h1, h2, h3 = min(raw[k] * s0, top), min(raw[k] * s1, top), min(raw[k] * s2, top), min(raw[k] * s3, top)
+                h0, h1, h2, h3 = (
+                    min(raw[k] * s0, top),
+                    min(raw[k] * s1, top),
+                    min(raw[k] * s2, top),
+                    min(raw[k] * s3, top),
+                )
                 out[k] = np.float32(0.5) * (h0 + h1 + h2 + h3)
                 t0, t1, t2, t3 = t0 + h0, t1 + h1, t2 + h2, t3 + h3
             weight = np.float32(0.125)

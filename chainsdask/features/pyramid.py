@@ -20,13 +20,15 @@ class Tile(NamedTuple):
     core: tuple[float, float, float, float]
 
     def owns(self, points: np.ndarray) -> np.ndarray:
-        return ((points >= self.core[:2]) & (points < self.core[2:])).all(-1)
+        return np.asarray(((points >= self.core[:2]) & (points < self.core[2:])).all(-1))
 
 
 def zooms_for(shape: tuple[int, ...], window: float, sizes: tuple[float, float], step: float) -> list[float]:
     """The zooms that bring objects of the given range of sizes to the size `window`, up to one that fills the image."""
     least, most = sizes[0], min(sizes[1], 1.15 * math.sqrt(shape[0] * shape[1]))
-    return [window / (least * step**level) for level in range(max(math.ceil(math.log(most / least, step) - 1e-9), 0) + 1)]
+    return [
+        window / (least * step**level) for level in range(max(math.ceil(math.log(most / least, step) - 1e-9), 0) + 1)
+    ]
 
 
 class Pyramid:
@@ -34,7 +36,7 @@ class Pyramid:
         self._octaves = [image]
 
     def _octave(self, zoom: float) -> tuple[np.ndarray, int]:
-        """The halving of the image that bilinear sampling can take to `zoom` without skipping pixels, and its factor."""
+        """The halving of the image that bilinear sampling takes to `zoom` with no pixel skipped, and its factor."""
         level = 0
         while zoom * 2**level < 0.55 and min(self._octaves[level].shape[:2]) >= 2:
             if level + 1 == len(self._octaves):
@@ -59,5 +61,7 @@ class Pyramid:
                 low = np.where(start > 0, overlap, -np.inf)
                 high = np.where(stop < (width, height), stop - start - overlap, np.inf)
                 shift = np.array(margin) + (zoom - 1) / 2 - start
-                view = View(np.column_stack([zoom * np.eye(2), shift]), (int(stop[0] - start[0]), int(stop[1] - start[1])))
+                view = View(
+                    np.column_stack([zoom * np.eye(2), shift]), (int(stop[0] - start[0]), int(stop[1] - start[1]))
+                )
                 yield Tile(view, self.render(view), (low[0], low[1], high[0], high[1]))

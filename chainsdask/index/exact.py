@@ -8,7 +8,7 @@ _ROWS_AT_ONCE, _QUERIES_AT_ONCE = 512, 512
 
 
 def nearest(rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (n, k) nearest rows of each query, nearest first, and their squared distances (infinite past the last row)."""
+    """The (n, k) nearest rows of each query, nearest first, and their squared distances (infinite if absent)."""
     found = np.zeros((len(queries), k), np.int32)
     squared = np.full((len(queries), k), np.inf, np.float32)
     points = queries.astype(np.float32)

@@ -16,12 +16,12 @@ _SEEN_SLOTS = 1 << 12
 
 
 @kernel
-def _squared(these: np.ndarray, i: int, those: np.ndarray, j: int) -> int:
+def _squared(these: np.ndarray, i: np.int32, those: np.ndarray, j: np.int32) -> np.int32:
     total = np.int32(0)
     for k in range(DIMENSIONS):
         step = np.int32(np.int16(these[np.uint64(i), k]) - np.int16(those[np.uint64(j), k]))
         total = np.int32(total + np.int32(step * step))
-    return total  # type: ignore[return-value]
+    return total
 
 
 def search_graph(vectors: np.ndarray, neighbours: np.ndarray, count: int) -> np.ndarray:
@@ -62,7 +62,12 @@ def _thin(vectors: np.ndarray, starts: np.ndarray, heads: np.ndarray, edges: np.
 
 @kernel
 def walk(
-    vectors: np.ndarray, edges: np.ndarray, queries: np.ndarray, starts: np.ndarray, found: np.ndarray, squared: np.ndarray
+    vectors: np.ndarray,
+    edges: np.ndarray,
+    queries: np.ndarray,
+    starts: np.ndarray,
+    found: np.ndarray,
+    squared: np.ndarray,
 ) -> None:
     """Best-first search from each query's `starts`. Fills (n, beam) `found` and `squared`, which arrives infinite."""
     last = found.shape[1] - 1

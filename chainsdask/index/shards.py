@@ -17,19 +17,21 @@ from chainsdask.index.graph import search_graph
 from chainsdask.method import Bundle, Stacked, Workshop
 
 MOST_EXACT_ROWS = 50_000
-MOST_SHARD_ROWS = 100_000
+MOST_SHARD_ROWS = 50_000
 _MOST_CELLS = 512
 _SAMPLES_A_CELL = 40
 _HALO_CELLS = 4
 _GRAPH_NEIGHBOURS = 16
 
 
-def build_index(pieces: Sequence[Bundle], workshop: Workshop, shard_rows: int = MOST_SHARD_ROWS) -> dict[str, Any]:
+def build_index(
+    pieces: Sequence[Bundle], workshop: Workshop, shard_rows: int = MOST_SHARD_ROWS, exact_rows: int = MOST_EXACT_ROWS
+) -> dict[str, Any]:
     """The arrays of an `Index` over the `vectors` of all `pieces`, whose rows are numbered end to end."""
     total = sum(len(piece["vectors"]) for piece in pieces)
-    if total <= min(MOST_EXACT_ROWS, shard_rows):
+    if total <= min(exact_rows, shard_rows):
         return {"vectors": Stacked(pieces, "vectors")}
-    (layout,) = workshop.map("divide the index", _divide, [(pieces, max(2, -(-total // shard_rows)))])
+    (layout,) = workshop.map("divide the index", _divide, [(pieces, -(-total // shard_rows))])
     routes = workshop.map("route features", _route, [(piece, layout) for piece in pieces])
     jobs = [(pieces, routes, layout, shard) for shard in np.unique(layout["shard"]).tolist()]
     shards = workshop.map("build pynndescent shards", _build_shard, jobs)
@@ -54,7 +56,9 @@ def _divide(pieces: Sequence[Bundle], shards: int) -> Bundle:
     rng, total = np.random.default_rng(0), sum(len(piece["vectors"]) for piece in pieces)
     cells = min(max(_MOST_CELLS, 8 * shards), max(total // 100, shards))
     share = cells * _SAMPLES_A_CELL / total
-    sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in Stacked(pieces, "vectors")]).astype(np.float32)
+    sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in Stacked(pieces, "vectors")]).astype(
+        np.float32
+    )
     centres = sample[rng.choice(len(sample), cells, replace=False)]
     for _ in range(5):
         owner = nearest(centres, sample, 1)[0][:, 0]

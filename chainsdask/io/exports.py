@@ -56,7 +56,9 @@ def write_mot(path: Path, pieces: Iterable[Piece], stills: bool) -> None:
             frames = results.for_each_row(results.numbers + stills * position + 1).tolist()
             for frame, (instance, _, x, y, width, height, score, _) in zip(frames, results.rows.tolist()):
                 if not math.isnan(x):
-                    file.write(f"{frame},{instance},{x + 1:.2f},{y + 1:.2f},{width:.2f},{height:.2f},{score:.7g},-1,-1,-1\n")
+                    file.write(
+                        f"{frame},{instance},{x + 1:.2f},{y + 1:.2f},{width:.2f},{height:.2f},{score:.7g},-1,-1,-1\n"
+                    )
 
 
 def deeplabcut_table(pieces: Sequence[Piece], names: Sequence[str], stills: bool, several: bool) -> "pd.DataFrame":
@@ -68,12 +70,16 @@ def deeplabcut_table(pieces: Sequence[Piece], names: Sequence[str], stills: bool
     last = max([*(r.numbers.max(initial=0) for _, r in pieces), *(number for _, r in pieces for number, _ in r.faults)])
     index = [printable(source) for source, _ in pieces] if stills else range(last + 1)
     values = np.full((len(index), rows["instance"].max(initial=0) + 1, len(names), 3), (np.nan, np.nan, 0))
-    values[np.concatenate(places), rows["instance"], rows["label"]] = np.column_stack([rows["x"], rows["y"], rows["score"]])
+    values[np.concatenate(places), rows["instance"], rows["label"]] = np.column_stack(
+        [rows["x"], rows["y"], rows["score"]]
+    )
     levels = {"scorer": ["chainsdask"], "individuals": [f"individual{i + 1}" for i in range(values.shape[1])]}
     levels |= {"bodyparts": list(names), "coords": ["x", "y", "likelihood"]}
     if not several and values.shape[1] == 1:
         del levels["individuals"]
-    return pd.DataFrame(values.reshape(len(index), -1), index, pd.MultiIndex.from_product(list(levels.values()), names=list(levels)))
+    return pd.DataFrame(
+        values.reshape(len(index), -1), index, pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    )
 
 
 def write_deeplabcut(table: "pd.DataFrame", csv_path: Path, h5_path: Path) -> None:
@@ -83,7 +89,12 @@ def write_deeplabcut(table: "pd.DataFrame", csv_path: Path, h5_path: Path) -> No
 
 
 def write_coco(
-    path: Path, pieces: Iterable[Piece], names: Sequence[str], finds: str, images: Mapping[Frame, Any], categories: Mapping[str, Any]
+    path: Path,
+    pieces: Iterable[Piece],
+    names: Sequence[str],
+    finds: str,
+    images: Mapping[Frame, Any],
+    categories: Mapping[str, Any],
 ) -> None:
     """A results list, for the frames that have ids in `images`."""
     if finds != "parts" and not set(names) & set(categories):
@@ -99,12 +110,20 @@ def write_coco(
         file.write("]\n")
 
 
-def _coco_entries(rows: np.ndarray, names: Sequence[str], finds: str, categories: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _coco_entries(
+    rows: np.ndarray, names: Sequence[str], finds: str, categories: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
     if finds == "parts":
         for pose in poses_in(rows, len(names)):
             if (seen := np.isfinite(pose["x"])).any():
-                keypoints = np.nan_to_num(np.column_stack([pose["x"], pose["y"], seen]).astype(float)).round(2).ravel().tolist()
-                yield {"category_id": next(iter(categories.values()), 1), "keypoints": keypoints, "score": float(pose["score"].mean())}
+                keypoints = (
+                    np.nan_to_num(np.column_stack([pose["x"], pose["y"], seen]).astype(float)).round(2).ravel().tolist()
+                )
+                yield {
+                    "category_id": next(iter(categories.values()), 1),
+                    "keypoints": keypoints,
+                    "score": float(pose["score"].mean()),
+                }
         return
     for _, label, *box, score, _ in rows.tolist():
         if names[label] in categories and not math.isnan(box[0]):

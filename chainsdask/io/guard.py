@@ -101,10 +101,10 @@ def _serve() -> None:
 
     cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle; it is no fault of the file's.
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Decoders print.
-    while sys.stdin.buffer.peek():
-        if request := pickle.load(sys.stdin.buffer):
+    while requests.peek():
+        if request := pickle.load(requests):
             produce, arguments, seconds = request
             items = produce(*arguments)
         faulthandler.dump_traceback_later(seconds, exit=True)

@@ -53,7 +53,9 @@ def printable(path: str) -> str:
 def table_of(rows: np.ndarray, names: Sequence[str], **leading: Any) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(leading | {name: rows[name] for name in COLUMNS[2:]} | {"label": np.array(names, object)[rows["label"]]})
+    return pd.DataFrame(
+        leading | {name: rows[name] for name in COLUMNS[2:]} | {"label": np.array(names, object)[rows["label"]]}
+    )
 
 
 def results_table(pieces: Sequence[tuple[str, Results]], names: Sequence[str]) -> "pd.DataFrame":
@@ -61,5 +63,7 @@ def results_table(pieces: Sequence[tuple[str, Results]], names: Sequence[str]) -
     rows = np.concatenate([np.empty(0, DETECTION), *(results.rows for _, results in pieces)])
     frames = np.concatenate([np.empty(0, int), *(results.for_each_row(results.numbers) for _, results in pieces)])
     times = np.concatenate([np.empty(0), *(results.for_each_row(results.times) for _, results in pieces)])
-    sources = np.repeat(np.array([printable(path) for path, _ in pieces], object), [len(results.rows) for _, results in pieces])
+    sources = np.repeat(
+        np.array([printable(path) for path, _ in pieces], object), [len(results.rows) for _, results in pieces]
+    )
     return table_of(rows, names, source=sources, frame=frames).assign(time=times)

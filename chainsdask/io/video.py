@@ -50,19 +50,34 @@ def _decoded(stream: Any) -> Iterator[Any]:
             yield from stream.codec_context.decode(packet)
 
 
+def _sound(stream: Any) -> Iterator[Any]:
+    """Decoded frames with timestamps, but none between damage and the next keyframe: those are patched from others."""
+    damaged = False
+    for packet in itertools.chain(_packets(stream), [None]):
+        if damaged and packet is not None and not packet.is_keyframe:
+            continue
+        try:
+            frames = stream.codec_context.decode(packet)
+            damaged = any(frame.is_corrupt for frame in frames)
+            yield from (frame for frame in frames if frame.pts is not None)
+        except av.FFmpegError:
+            damaged = True
+
+
 def index_video(path: str) -> Index:
     """List a video's frames from its packets, decoding only the first few to check that the two agree."""
     with _opened(path) as stream:
         packets = [(packet.pts, packet.is_keyframe, packet.is_discard) for packet in _packets(stream)]
         tick, rate, promised = float(stream.time_base), float(stream.guessed_rate or 25), stream.frames
-        counts_packets = "mp4" in stream.container.format.name
+        form = stream.container.format.name
     with _opened(path) as stream:
         opening = [frame.pts for frame in itertools.islice(_decoded(stream), _CHECKED_FRAMES)]
     if not opening:
         raise UnreadableError("no frame of it can be decoded")
-    cut = counts_packets and promised > len(packets) + _CHECKED_FRAMES
+    cut = "mp4" in form and promised > len(packets) + _CHECKED_FRAMES
     index = {"fault": f"it ends after {len(packets)} of the {promised} frames that it lists" if cut else ""}
-    if None not in opening and all(stamp is not None for stamp, _, _ in packets):
+    # An MPEG program stream stamps only some frames, and FFmpeg guesses the others differently after a seek.
+    if form != "mpeg" and None not in opening and all(stamp is not None for stamp, _, _ in packets):
         keyframes = np.array([stamp for stamp, key, _ in packets if key], np.int64)
         # A recording that starts between keyframes opens with packets that give no frame.
         stamps = np.sort([stamp for stamp, _, discarded in packets if stamp >= opening[0] and not discarded])
@@ -108,7 +123,7 @@ def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tu
                 next(_decoded(stream), None)
                 with contextlib.suppress(av.FFmpegError):
                     stream.container.seek(int(index["keyframes"][keyframe]), stream=stream)
-            frames: Iterator[Any] = (frame for frame in _decoded(stream) if frame.pts is not None)
+            frames = _sound(stream)
             if keyframe > 0:
                 frames = itertools.dropwhile(lambda frame: not frame.key_frame, frames)
             landed = next(frames, None)

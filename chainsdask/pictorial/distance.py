@@ -14,8 +14,8 @@ def distance_transform(
     (n, rows, columns) and may hold minus infinity. `stiffness`, which is positive, and `anchors` are (n, 2), as (x, y).
     """
     best, where = np.empty((len(scores), *shape), np.float32), np.empty((len(scores), *shape), np.int32)
-    arrays = (np.ascontiguousarray(array, kind) for array, kind in ((scores, np.float32), (stiffness, float), (anchors, float)))
-    _transform(*arrays, float(step), best, where)
+    stiffness, anchors = np.ascontiguousarray(stiffness, float), np.ascontiguousarray(anchors, float)
+    _transform(np.ascontiguousarray(scores, np.float32), stiffness, anchors, float(step), best, where)
     return best, where
 
 

@@ -1,6 +1,5 @@
 """Linear filters over feature maps."""
 
-import cv2
 import numpy as np
 
 from chainsdask.jit import kernel
@@ -40,11 +39,9 @@ def window(features: np.ndarray, row: int, column: int, shape: tuple[int, ...]) 
     return features[row : row + shape[0], column : column + shape[1]]
 
 
-def local_maxima(scores: np.ndarray, least: float, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of a map's `most` highest local maxima above `least`, highest first."""
-    rows, columns = np.nonzero((scores > least) & (scores >= cv2.dilate(scores, np.ones((3, 3), np.uint8))))
-    best = np.argsort(-scores[rows, columns], kind="stable")[:most]
-    return rows[best], columns[best]
+def places_of(shape: tuple[int, ...]) -> np.ndarray:
+    """The (x, y) of each place of a map: (rows, columns, 2)."""
+    return np.indices(shape)[::-1].transpose(1, 2, 0)
 
 
 def refined(scores: np.ndarray, row: int, column: int) -> np.ndarray:

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 
-def fit_svms(groups: Sequence[np.ndarray], negatives: np.ndarray, cost: float, balance: float) -> Iterator[tuple[np.ndarray, float]]:
+def fit_svms(
+    groups: Sequence[np.ndarray], negatives: np.ndarray, cost: float, balance: float
+) -> Iterator[tuple[np.ndarray, float]]:
     """Weights and bias for each group of positives against the same negatives. A positive counts `balance` times."""
     from sklearn.svm import SVC
 

@@ -34,7 +34,9 @@ def pieces_of(sources: Sequence[Source], frames: int = _FRAMES_A_PIECE) -> list[
 def aggregate(sources: Sequence[Source], names: Sequence[str], rows: int, session: Session) -> None:
     tables = [FAILURES, TABLE] if rows <= MOST_TABLE_ROWS else [FAILURES]
     if TABLE not in tables:
-        session.progress.say(f"{rows:,} rows are too many for one {TABLE}; chainsdask export writes a file for each source")
+        session.progress.say(
+            f"{rows:,} rows are too many for one {TABLE}; chainsdask export writes a file for each source"
+        )
     scratch = session.folder / f"{UNFINISHED}{uuid.uuid4().hex}"
     scratch.mkdir()
     try:
@@ -58,7 +60,9 @@ def _write_piece(folder: Path, sources: Sequence[Source], names: Sequence[str], 
             for results in reader.results(source):
                 failures.writelines(csv_line(source.path, number, fault) for number, fault in results.faults)
                 if with_table:
-                    table.writelines(detection_lines(source.path, results.for_each_row(results.numbers), results.rows, names))
+                    table.writelines(
+                        detection_lines(source.path, results.for_each_row(results.numbers), results.rows, names)
+                    )
 
 
 def _join(scratch: Path, pieces: int, tables: Sequence[str]) -> None:

@@ -38,7 +38,7 @@ def work_through(
     find: Callable[[int, int, np.ndarray], np.ndarray],
     state: Callable[[], Bundle] = dict,
 ) -> Outcome:
-    """Store the rows `find(position of the source, frame number, image)` of each frame, and the `state()` at the end."""
+    """Store the rows `find(source's position, frame number, image)` of each frame, and the `state()` at the end."""
     frames, faults, last = [], [], None
     for member, source in enumerate(batch.sources):
         for decoded in read_frames(source.path, index_in(folder, source), batch.numbers):
@@ -48,7 +48,11 @@ def work_through(
             height, width, _ = decoded.image.shape
             rows = find(member, decoded.number, decoded.image)
             frames.append((member, FrameResult(decoded.number, decoded.time, (width, height), rows)))
-            last = decoded.image, rows, f"{os.path.basename(source.path)}" + ("" if source.still else f", frame {decoded.number}")
+            last = (
+                decoded.image,
+                rows,
+                f"{os.path.basename(source.path)}" + ("" if source.still else f", frame {decoded.number}"),
+            )
     write_bundle(folder / batch.name, {**batch_of([source.key for source in batch.sources], frames, faults), **state()})
     if last is not None:
         image, rows, caption = last

@@ -21,7 +21,16 @@ from chainsdask.report.text import aligned
 _MARK = ".chainsdask-demo"
 _SHOWN, _SIDE = 4, 300
 # Small enough to be searched exactly, and with the choices that take longest to validate made already.
-_PARTS = {"views": 400, "steps": 400, "rows": 30_000, "scale": 1, "context": 0, "rotation": 180, "mirror": True, "radius": 4.3}
+_PARTS = {
+    "views": 400,
+    "steps": 400,
+    "rows": 30_000,
+    "scale": 1,
+    "context": 0,
+    "rotation": 180,
+    "mirror": True,
+    "radius": 4.3,
+}
 _OBJECTS = {"views": 400, "steps": 600, "rows": 20_000}
 
 
@@ -81,5 +90,8 @@ def demo(out: StrPath = "chainsdask-demo", **where: Unpack[Where]) -> Demo:
                 canvas = winning_chains(scene.image, model.graph(scene.image, scene.boxes), model.names, _SIDE)
                 canvas.caption(name)
                 panels.append(canvas.pixels)
-    pictures = [save_picture(sheet(panels, _SHOWN), folder / "chains.png"), *overlay(folder / "objects-run", folder / "objects.png")]
+    pictures = [
+        save_picture(sheet(panels, _SHOWN), folder / "chains.png"),
+        *overlay(folder / "objects-run", folder / "objects.png"),
+    ]
     return Demo(figures, pictures)

@@ -55,7 +55,10 @@ def detect(
     }
     names = model.names + [f"{name} part" for name in model.names if part_boxes]
     header = {"identity": identity, "finds": model.finds, "names": names, "threshold": model.threshold}
-    header |= {"model": model.header | {"path": str(model.path)}, "reference": reference and str(Path(reference).absolute())}
+    header |= {
+        "model": model.header | {"path": str(model.path)},
+        "reference": reference and str(Path(reference).absolute()),
+    }
     header |= {"inputs": [str(path.absolute()) for path in as_paths(inputs) if path.suffix.lower() == ".json"]}
     with run_session("detect", Path(out).absolute(), header, where) as session:
         plan = plan_run(sources, wanted, boxes.key if boxes else None, session, session.folder)
@@ -64,7 +67,9 @@ def detect(
             rows, shared = 0, (session.folder, model.path, model.arrays.digest, search, names)
             jobs = ((*shared, batch, fetchers(batch, boxes)) for batch in plan.undone)
             compiles = f"detect {model.method} {model.finds}"
-            for i, outcome in session.cluster.run(session.progress, "detect", _detect, jobs, len(plan.undone), compiles):
+            for i, outcome in session.cluster.run(
+                session.progress, "detect", _detect, jobs, len(plan.undone), compiles
+            ):
                 count_in(session.progress, plan.undone[i], outcome)
                 rows += outcome.rows
             return rows
@@ -78,7 +83,13 @@ def fetchers(batch: Batch, boxes: Boxes | None) -> list[Fetch] | None:
 
 
 def _detect(
-    folder: Path, path: Path, digest: str, search: Search, names: Sequence[str], batch: Batch, fetches: list[Fetch] | None
+    folder: Path,
+    path: Path,
+    digest: str,
+    search: Search,
+    names: Sequence[str],
+    batch: Batch,
+    fetches: list[Fetch] | None,
 ) -> Outcome:
     model, boxes = opened_once(path, digest), None if fetches is None else [fetch() for fetch in fetches]
 

@@ -49,7 +49,7 @@ def digest_run(run: StoredRun, session: Session) -> Digest:
 
 
 def certainties(rows: np.ndarray, offsets: np.ndarray, finds: str, threshold: float) -> np.ndarray:
-    """For each frame: its lowest score or, for objects, how near to the threshold a score comes. 1 if it has no rows."""
+    """For each frame: its lowest score or, for objects, how near a score comes to the threshold; with no rows, 1."""
     values = np.abs(rows["score"] - threshold) if finds == "objects" else rows["score"]
     return np.where(np.diff(offsets) > 0, np.minimum.reduceat(np.append(values, 1), offsets[:-1]), 1)
 
@@ -62,11 +62,15 @@ def _least_certain(frames: Sequence[tuple[float, str, int]]) -> list[tuple[float
     return kept
 
 
-def _digest(folder: Path, labels: int, finds: str, threshold: float, strides: dict[str, int], sources: Sequence[Source]) -> Digest:
+def _digest(
+    folder: Path, labels: int, finds: str, threshold: float, strides: dict[str, int], sources: Sequence[Source]
+) -> Digest:
     reader, scores = BatchReader(folder), np.zeros((labels, SCORE_BINS), int)
     doubtful: list[tuple[float, str, int]] = []
     samples = {source.path: [np.zeros((0, 7))] for source in sources if source.path in strides}
-    failures: list[tuple[str, int | None, str]] = [(source.path, None, source.fault) for source in sources if source.fault]
+    failures: list[tuple[str, int | None, str]] = [
+        (source.path, None, source.fault) for source in sources if source.fault
+    ]
     failed = len(failures)
     for source in sources:
         for results in reader.results(source):
@@ -75,11 +79,17 @@ def _digest(folder: Path, labels: int, finds: str, threshold: float, strides: di
             np.add.at(scores, (rows["label"], np.minimum(rows["score"] * SCORE_BINS, SCORE_BINS - 1).astype(int)), 1)
             sure = certainties(rows, results.offsets, finds, threshold)
             least = np.argsort(sure)[: SHOWN_FRAMES * _APART]
-            doubtful = _least_certain(doubtful + [(float(sure[i]), source.path, int(results.numbers[i])) for i in least])
+            doubtful = _least_certain(
+                doubtful + [(float(sure[i]), source.path, int(results.numbers[i])) for i in least]
+            )
             if source.path in strides:
                 taken = results.for_each_row(np.arange(len(results.numbers)) % strides[source.path] == 0)
                 taken &= (finds != "objects") | (rows["score"] >= threshold)
                 places = points_of(rows) if finds == "parts" else boxes.centres(boxes_of(rows))
-                columns = [*map(results.for_each_row, (results.numbers, results.times)), rows["instance"], rows["label"]]
+                columns = [
+                    *map(results.for_each_row, (results.numbers, results.times)),
+                    rows["instance"],
+                    rows["label"],
+                ]
                 samples[source.path].append(np.column_stack([*columns, places, rows["score"]])[taken])
     return Digest(scores, doubtful, {path: np.vstack(some) for path, some in samples.items()}, failures, failed)

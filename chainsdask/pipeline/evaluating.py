@@ -74,7 +74,9 @@ def judge(run: StoredRun, files: Sequence[Path], session: Session) -> Verdict:
     names = run.header["model"]["names"] if run.header["model"] else run.names
     known = labels.parts if finds == "parts" else labels.classes
     if finds != "tracks" and not set(known) & set(names):
-        raise UsageError(f"{named}: the run found {', '.join(names)}, but the labels have {', '.join(known) or 'no keypoints'}")
+        raise UsageError(
+            f"{named}: the run found {', '.join(names)}, but the labels have {', '.join(known) or 'no keypoints'}"
+        )
     labelled: list[_Labelled] = [
         (pair, [with_parts(one, labels.parts, names) for one in labels.frames[pair.labelled]])
         for pair in pair_frames(list(labels.frames), run.sources)
@@ -83,7 +85,9 @@ def judge(run: StoredRun, files: Sequence[Path], session: Session) -> Verdict:
     trained: list[Judged] = []
     if finds == "tracks":
         sequences = [list(some) for _, some in itertools.groupby(labelled, lambda entry: entry[0].source.path)]
-        counts = session.map("evaluate", _count_track, [(run.folder, some, run.header["threshold"]) for some in sequences])
+        counts = session.map(
+            "evaluate", _count_track, [(run.folder, some, run.header["threshold"]) for some in sequences]
+        )
         counted = {some[0][0].source.path: count for some, count in zip(sequences, counts) if count["boxes"]}
         figures = [track_summary(counted) if counted else None, None]
         matched = sum(map(len, sequences))
@@ -94,7 +98,9 @@ def judge(run: StoredRun, files: Sequence[Path], session: Session) -> Verdict:
         judged = {one.pair.labelled: one for some in session.map("evaluate", _match, jobs) for one in some}
         for frame, one in judged.items():
             (trained if one.content in seen or frame in seen_frames else unseen).append(one)
-        (figures,) = session.map("evaluate", _summarise, [(finds, names, [[one.matches for one in group] for group in (unseen, trained)])])
+        (figures,) = session.map(
+            "evaluate", _summarise, [(finds, names, [[one.matches for one in group] for group in (unseen, trained)])]
+        )
         matched = len(judged)
     if not any(figures):
         first = next(iter(labels.frames), "nothing")
@@ -102,11 +108,16 @@ def judge(run: StoredRun, files: Sequence[Path], session: Session) -> Verdict:
             f"{named}: none of its labelled frames is in the run. Frames match by full path, never by name alone: "
             f"the labels begin with {first}, and the run with {run.sources[0].path}"
         )
-    totals = {"not_in_run": len(labels.frames) - matched, "unreadable": sum(not one.readable for one in unseen + trained)}
+    totals = {
+        "not_in_run": len(labels.frames) - matched,
+        "unreadable": sum(not one.readable for one in unseen + trained),
+    }
     return Verdict({"finds": finds, "unseen": figures[0], "trained": figures[1]} | totals, labels, unseen, trained)
 
 
-def _results(folder: Path, labelled: Sequence[_Labelled]) -> Iterator[tuple[Pair, Sequence[Instance], FrameResult | None]]:
+def _results(
+    folder: Path, labelled: Sequence[_Labelled]
+) -> Iterator[tuple[Pair, Sequence[Instance], FrameResult | None]]:
     """The labelled frames that the run covers, each with its result, or None if the run could not read it."""
     reader = BatchReader(folder)
     for _, group in itertools.groupby(labelled, lambda entry: entry[0].source.path):
@@ -125,7 +136,9 @@ def _match(folder: Path, finds: str, names: Sequence[str], labelled: Sequence[_L
     judged = []
     for pair, instances, result in _results(folder, labelled):
         rows, size = (np.empty(0, DETECTION), None) if result is None else (result.rows, result.size)
-        matches = match_parts(rows, instances, names, size) if finds == "parts" else match_objects(rows, instances, names)
+        matches = (
+            match_parts(rows, instances, names, size) if finds == "parts" else match_objects(rows, instances, names)
+        )
         judged.append(Judged(pair, content_id(pair.labelled), result is not None, matches))
     return judged
 

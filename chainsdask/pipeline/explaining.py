@@ -25,7 +25,13 @@ _COLUMNS = 3
 
 
 def explain(
-    model: StrPath | Model, image: StrPath, out: StrPath, *, reference: StrPath | None = None, frame: int = 0, part: str | None = None
+    model: StrPath | Model,
+    image: StrPath,
+    out: StrPath,
+    *,
+    reference: StrPath | None = None,
+    frame: int = 0,
+    part: str | None = None,
 ) -> Path:
     """Draw why a model answers as it does for one image, or for one `frame` of a video, in the picture `out`.
 
@@ -43,7 +49,9 @@ def explain(
         pixels = read_frame(Frame(source, frame))
     except UnreadableError as error:
         raise UsageError(f"{Frame(source, frame)}: {error}") from None
-    given = None if reference is None else open_boxes(reference, [source]).fetcher(source, [frame])().get(frame, NO_BOXES)
+    given = (
+        None if reference is None else open_boxes(reference, [source]).fetcher(source, [frame])().get(frame, NO_BOXES)
+    )
     references, detector = model.references_in(pixels, given), model.detector
     if references is not None and not len(references):
         raise UsageError(f"{Frame(source, frame)}: it has no reference to start from")
@@ -72,6 +80,7 @@ def _training_frames(model: Model, graph: FeatureGraph, part: int) -> list[np.nd
         with contextlib.suppress(UnreadableError):
             pixels = read_frame(Frame(source, number))
             canvas, note = Canvas(pixels, PANEL / max(pixels.shape[:2])), ""
-        canvas.caption(f"{shares[example]:.0%} of {model.names[part]}: training frame {Frame(os.path.basename(source), number)}{note}")
+        name = Frame(os.path.basename(source), number)
+        canvas.caption(f"{shares[example]:.0%} of {model.names[part]}: training frame {name}{note}")
         panels.append(canvas.pixels)
     return panels

@@ -24,7 +24,13 @@ SUFFIXES = {"csv": (".csv",), "parquet": (".parquet",), "dlc": (".csv", ".h5"), 
 
 
 def export(
-    run: StrPath, format: str, out: StrPath, *, source: str | None = None, labels: StrPath | None = None, **where: Unpack[Where]
+    run: StrPath,
+    format: str,
+    out: StrPath,
+    *,
+    source: str | None = None,
+    labels: StrPath | None = None,
+    **where: Unpack[Where],
 ) -> list[Path]:
     """Write the finished sources of a run as csv, parquet, dlc, coco or mot, and return the files written.
 
@@ -33,20 +39,34 @@ def export(
     """
     stored, out = StoredRun(Path(run).absolute()), Path(out).absolute()
     check_format(format, stored.header["finds"])
-    sources, known = stored.done_sources(source), [*stored.header["inputs"], *last_labels(stored), *filter(None, [labels])]
+    sources, known = (
+        stored.done_sources(source),
+        [*stored.header["inputs"], *last_labels(stored), *filter(None, [labels])],
+    )
     check_not_among(out, known)
     single = out.suffix.lower() in SUFFIXES[format] and not out.is_dir()
     if format == "coco":
         return _coco(stored, sources, out if single else out / "results.json", [labels] if labels else known)
-    groups = {home: list(some) for home, some in itertools.groupby(sorted(sources, key=lambda s: (_home(s), natsort_key(s.path))), _home)}
+    groups = {
+        home: list(some)
+        for home, some in itertools.groupby(sorted(sources, key=lambda s: (_home(s), natsort_key(s.path))), _home)
+    }
     if single and format in ("dlc", "mot") and len(groups) > 1:
-        raise UsageError(f"{out}: {format} needs a file for each of the {len(groups)} sources; give a folder, or pick one with --source")
+        raise UsageError(
+            f"{out}: {format} needs a file for each of the {len(groups)} sources; give a folder, or use --source"
+        )
     if not single and out.is_file():
         raise UsageError(f"{out}: this is a file, but its name does not end in {SUFFIXES[format][0]}")
     names = distinct_names({_home(entry) for entry in stored.sources})
-    files = {out: next(iter(groups.values())) if len(groups) == 1 else sources} if single else {
-        out / f"{names[home]}{SUFFIXES[format][0]}": some for home, some in groups.items() if any(s.frames for s in some)
-    }
+    files = (
+        {out: next(iter(groups.values())) if len(groups) == 1 else sources}
+        if single
+        else {
+            out / f"{names[home]}{SUFFIXES[format][0]}": some
+            for home, some in groups.items()
+            if any(s.frames for s in some)
+        }
+    )
     several = bool(stored.header["model"] and stored.header["model"]["several"])
     with reading("export", stored.folder, where) as session:
         jobs = [(stored.folder, format, some, stored.names, several, path) for path, some in files.items()]
@@ -71,7 +91,9 @@ def _pieces(folder: Path, sources: Sequence[Source]) -> Iterator[exports.Piece]:
     return ((source.path, results) for source in sources for results in reader.results(source))
 
 
-def _write(folder: Path, format: str, sources: Sequence[Source], names: Sequence[str], several: bool, path: Path) -> list[Path]:
+def _write(
+    folder: Path, format: str, sources: Sequence[Source], names: Sequence[str], several: bool, path: Path
+) -> list[Path]:
     pieces, stills = _pieces(folder, sources), sources[0].still
     if format == "dlc":
         paths = [path.with_suffix(suffix) for suffix in SUFFIXES["dlc"]]

@@ -55,7 +55,9 @@ class Forecast:
 def forecast_training(frames: int, workers: int) -> Forecast:
     # Much of training is a few long tasks, so many workers help little.
     seconds = _TRAINING_SECONDS / min(workers, 2) + _SECONDS_A_LABEL * frames / workers
-    return Forecast("train", frames, 100 + frames // 8, workers, seconds, _TRAINING_MEMORY, _TRAINING_DISK, "typical figures")
+    return Forecast(
+        "train", frames, 100 + frames // 8, workers, seconds, _TRAINING_MEMORY, _TRAINING_DISK, "typical figures"
+    )
 
 
 def forecast_detection(
@@ -72,11 +74,19 @@ def forecast_detection(
         workers = session.cluster.most_workers
     with reading("dry run", out, {"quiet": where.get("quiet", False)}) as session:
         plan = plan_run(sources, wanted, None, session, None)
-    frames, seconds, rows, memory = sum(batch.frames for batch in plan.undone), _USUAL_SECONDS, float(_USUAL_ROWS), _USUAL_MEMORY
+    frames, seconds, rows, memory = (
+        sum(batch.frames for batch in plan.undone),
+        _USUAL_SECONDS,
+        float(_USUAL_ROWS),
+        _USUAL_MEMORY,
+    )
     basis = "typical figures, since there is no model to time yet"
     if model and search and len(timed := call(_sample, (model, plan.undone, search, boxes))) > 1:
         # The first frame pays for loading and compiling.
-        seconds, rows = statistics.median(taken for taken, _ in timed[1:]), statistics.fmean(count for _, count in timed)
+        seconds, rows = (
+            statistics.median(taken for taken, _ in timed[1:]),
+            statistics.fmean(count for _, count in timed),
+        )
         memory = sum(process.memory_info().rss for process in [psutil.Process(), *psutil.Process().children()])
         basis = f"from timing {len(timed) - 1} frames on this machine"
     line = _BYTES_A_LINE + len(next(iter(sources))) if frames * rows <= MOST_TABLE_ROWS else 0

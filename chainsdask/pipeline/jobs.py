@@ -85,7 +85,7 @@ class _Report(_Table):
     out: str | None = None
 
 
-class _Job(_Table):
+class Job(_Table):
     compute: _Compute | None = None
     train: _Train | None = None
     detect: _Detect | None = None
@@ -102,13 +102,19 @@ def run(job: StrPath, *, dry_run: bool = False, **where: Unpack[Where]) -> dict[
     where to compute replaces the file's [compute].
     """
     path = Path(job).absolute()
-    steps = {name: _located(table, path.parent) for name, table in msgspec.to_builtins(read_toml(path, _Job)).items() if table is not None}
+    steps = {
+        name: _located(table, path.parent)
+        for name, table in msgspec.to_builtins(read_toml(path, Job)).items()
+        if table is not None
+    }
     compute = steps.pop("compute", {})
     if not any(value for name, value in where.items() if name != "quiet"):
         where |= {name: value for name, value in compute.items() if value is not None}  # type: ignore[typeddict-item]
     try:
         labelled = _check(steps)
-        cluster = Cluster(Path(next(steps[name]["out"] for name in ("detect", "track", "train") if name in steps)).parent, **where)
+        cluster = Cluster(
+            Path(next(steps[name]["out"] for name in ("detect", "track", "train") if name in steps)).parent, **where
+        )
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     if dry_run:
@@ -135,7 +141,9 @@ def _located(table: Any, folder: Path) -> Any:
         return [_located(one, folder) for one in table]
     for key, value in table.items():
         if value and (key in _PATHS or (key in _NAMES_OR_PATHS and (folder / value).exists())):
-            paths = [os.path.join(folder, os.path.expanduser(one)) for one in ([value] if isinstance(value, str) else value)]
+            paths = [
+                os.path.join(folder, os.path.expanduser(one)) for one in ([value] if isinstance(value, str) else value)
+            ]
             table[key] = paths[0] if isinstance(value, str) else paths
     return table
 
@@ -147,7 +155,11 @@ def _check(steps: dict[str, Any]) -> int:
         raise UsageError("a job has [detect] or [track], not both")
     if not (sought or "track" in steps) and set(steps) != {"train"}:
         raise UsageError("a job needs [train], [detect] or [track], and the later steps need one of the last two")
-    outs = [(steps[name]["out"], "model" if name == "train" else "run") for name in ("train", "detect", "track") if name in steps]
+    outs = [
+        (steps[name]["out"], "model" if name == "train" else "run")
+        for name in ("train", "detect", "track")
+        if name in steps
+    ]
     if len({os.path.realpath(out) for out, _ in outs}) < len(outs):
         raise UsageError("the model and the run need different folders")
     for out, kind in outs:

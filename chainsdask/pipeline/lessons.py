@@ -53,7 +53,9 @@ def inspect(labels: Labels, session: Session) -> Inspected:
     failures = [(frame, fact) for frame, fact in facts.items() if isinstance(fact, str)]
     readable = {frame: fact for frame, fact in facts.items() if not isinstance(fact, str)}
     if not readable:
-        raise UsageError(f"none of the {len(frames)} labelled frames can be read. The first is {frames[0]}: {failures[0][1]}")
+        raise UsageError(
+            f"none of the {len(frames)} labelled frames can be read. The first is {frames[0]}: {failures[0][1]}"
+        )
     oddities = [f"{frame}: {reason}, so it is left out" for frame, reason in failures]
     examples = {}
     for (frame, (shape, _)), run in zip(readable.items(), _runs(list(readable))):
@@ -78,14 +80,18 @@ def _look_over(frames: Sequence[Frame]) -> list[tuple[tuple[int, int], str] | st
     return facts
 
 
-def _checked(one: Instance, shape: tuple[int, int], parts: Sequence[str], frame: Frame, oddities: list[str]) -> Instance:
+def _checked(
+    one: Instance, shape: tuple[int, int], parts: Sequence[str], frame: Frame, oddities: list[str]
+) -> Instance:
     if parts and one.points is not None:
         beyond = np.maximum(-0.5 - one.points, one.points + 0.5 - shape[::-1]).max(1)
         far = beyond > _OVERHANG * max(shape)
-        for part in np.flatnonzero(beyond > 0.5):
+        for part in np.flatnonzero(beyond > 0.5).tolist():
             outcome = ", so it counts as not visible" if far[part] else ""
             x, y = one.points[part]
-            oddities.append(f"{frame}: {parts[part]} at ({x:g}, {y:g}) is outside the {shape[1]} x {shape[0]} image{outcome}")
+            oddities.append(
+                f"{frame}: {parts[part]} at ({x:g}, {y:g}) is outside the {shape[1]} x {shape[0]} image{outcome}"
+            )
         return dataclasses.replace(one, points=np.where(far[:, None], np.nan, one.points))
     if not parts and one.box is not None:
         short, long = sorted(boxes.clipped(np.array(one.box), shape)[2:])
@@ -97,7 +103,11 @@ def _checked(one: Instance, shape: tuple[int, int], parts: Sequence[str], frame:
 
 def recording_of(frame: Frame) -> str:
     """The video that a frame is from, or else its folder, which is how extracted frames are kept."""
-    return frame.source if is_video(frame.source) or (is_stack(frame.source) and frame.number) else os.path.dirname(frame.source)
+    return (
+        frame.source
+        if is_video(frame.source) or (is_stack(frame.source) and frame.number)
+        else os.path.dirname(frame.source)
+    )
 
 
 def _runs(frames: Sequence[Frame]) -> list[int]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """`names` are the parts or classes, `chosen` the settings that training picked, `validation` its held-out errors."""
+    """`names` are the parts or classes, `chosen` what training picked, and `validation` its held-out errors."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
@@ -54,7 +54,9 @@ class Model:
         if given and self.header["reference"] is None:
             raise UsageError(f"{self.path}: it was trained with no reference, and cannot use one")
         if not given and self.header["reference"] == "boxes":
-            raise UsageError(f"{self.path}: it was trained from reference boxes, so it needs them: give --reference BOXES")
+            raise UsageError(
+                f"{self.path}: it was trained from reference boxes, so it needs them: give --reference BOXES"
+            )
 
     def references_in(self, image: np.ndarray, given: np.ndarray | None) -> np.ndarray | None:
         """The boxes that chains start from: those given, those that the model finds itself, or None if it uses none."""

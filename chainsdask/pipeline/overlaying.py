@@ -18,7 +18,7 @@ from chainsdask.report.drawing import PICTURE_SUFFIXES, Canvas, save_picture, sh
 from chainsdask.store.folders import replacing
 from chainsdask.store.runs import Source, StoredRun
 
-_Wanted = list[tuple[Source, Sequence[int]]]
+_Wanted = Sequence[tuple[Source, Sequence[int]]]
 _MOST_ON_A_SHEET, _SHEET_COLUMNS, _SHEET_SIDE = 12, 4, 400
 _STILLS_A_SECOND = 5.0
 _MOVIES = (".mp4", ".mov", ".mkv", ".avi")
@@ -38,7 +38,10 @@ def overlay(run: StrPath, out: StrPath, *, source: str | None = None, frames: st
     if out.suffix.lower() in PICTURE_SUFFIXES:
         starts = np.cumsum([0, *(len(numbers) for _, numbers in wanted)])
         picks = evenly(range(starts[-1]), _MOST_ON_A_SHEET)
-        some = [(entry, [numbers[i - start] for i in picks if 0 <= i - start < len(numbers)]) for (entry, numbers), start in zip(wanted, starts)]
+        some = [
+            (entry, [numbers[i - start] for i in picks if 0 <= i - start < len(numbers)])
+            for (entry, numbers), start in zip(wanted, starts)
+        ]
         pictures = [picture for *_, picture in _pictures(stored, some, _SHEET_SIDE if len(picks) > 1 else None)]
         return [save_picture(sheet(pictures, _SHEET_COLUMNS), out)]
     names = distinct_names(entry.path for entry in stored.sources)
@@ -49,7 +52,7 @@ def overlay(run: StrPath, out: StrPath, *, source: str | None = None, frames: st
 
 
 def _wanted(run: StoredRun, sources: Sequence[Source], frames: slice) -> _Wanted:
-    wanted: _Wanted = [(source, [0]) for source in [source for source in sources if source.still][frames]]
+    wanted = [(source, [0]) for source in [source for source in sources if source.still][frames]]
     for source in (source for source in sources if not source.still):
         batches = run.reader.results(source, frames.start or 0, frames.stop or np.inf)
         numbers = np.concatenate([np.zeros(0, int), *(results.numbers for results in batches)])
@@ -60,14 +63,18 @@ def _wanted(run: StoredRun, sources: Sequence[Source], frames: slice) -> _Wanted
     return wanted
 
 
-def drawn_frames(run: StoredRun, source: Source, numbers: Sequence[int], side: int | None = None) -> Iterator[tuple[int, Canvas]]:
+def drawn_frames(
+    run: StoredRun, source: Source, numbers: Sequence[int], side: int | None = None
+) -> Iterator[tuple[int, Canvas]]:
     """Those of the rising frames that have results and can still be read, `side` pixels long or at their own size."""
     for start in range(0, len(numbers), 4096):
         results = run.reader.frames(source, numbers[start : start + 4096])
         for decoded in read_frames(source.path, index_in(run.folder, source), sorted(results)):
             if decoded.image is not None:
                 canvas = Canvas(decoded.image, side / max(decoded.image.shape[:2]) if side else 1)
-                canvas.rows(results[decoded.number].rows, run.names, run.header["threshold"], run.header["finds"] == "tracks")
+                canvas.rows(
+                    results[decoded.number].rows, run.names, run.header["threshold"], run.header["finds"] == "tracks"
+                )
                 yield decoded.number, canvas
 
 
@@ -88,7 +95,7 @@ def _movie(run: StoredRun, wanted: _Wanted, out: Path) -> Path:
     if out.suffix.lower() not in _MOVIES:
         raise UsageError(f"{out}: a video's name must end in one of {', '.join(_MOVIES)}")
     if len(wanted) > 1 and not all(source.still for source, _ in wanted):
-        raise UsageError(f"{run.folder}: it has {len(wanted)} sources; pick one with --source, such as {os.path.basename(wanted[0][0].path)}")
+        raise UsageError(f"{run.folder}: it has {len(wanted)} sources; a video shows one, so pick it with --source")
     index = index_in(run.folder, wanted[0][0])
     stamps = index.get("stamps", ())
     rate = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * index["tick"]) if len(stamps) > 1 else _STILLS_A_SECOND

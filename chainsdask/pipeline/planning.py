@@ -49,7 +49,7 @@ class Plan:
 class _Survey(NamedTuple):
     """What a sequence holds. Batches that are done map to their number of rows."""
 
-    count: int
+    frames: int
     seekable: bool
     fault: str
     done: Mapping[str, int]
@@ -63,9 +63,10 @@ def plan_run(
     folder: Path | None,
     sequences: bool = False,
 ) -> Plan:
-    """Plan a run in `folder`, or, with None, one that is not stored. With `sequences`, a folder of images is a source."""
+    """Plan a run in `folder`, or with None one that is not stored. With `sequences`, a folder is one source."""
     keyed = [
-        Source(path, key_of(path, fingerprint(path), numbers, boxes_key and boxes_key(path))) for path, numbers in inputs.items()
+        Source(path, key_of(path, fingerprint(path), numbers, boxes_key and boxes_key(path)))
+        for path, numbers in inputs.items()
     ]
     videos = [source for source in keyed if sequences or is_video(source.path)]
     maybe_stacks = [source for source in keyed if is_stack(source.path) and not sequences]
@@ -79,7 +80,7 @@ def plan_run(
     sources, undone, by_sequence, rows = [], [], [], 0
     for source in keyed:
         if survey := surveys.get(source.key):
-            numbers = _chosen(inputs[source.path], survey.count, wanted)
+            numbers = _chosen(inputs[source.path], survey.frames, wanted)
             cuts = {f"sequences/{source.key}/{some[0]}-{some[-1]}": some for some in _cut(numbers, survey.seekable)}
             sources.append(Source(source.path, source.key, list(cuts), len(numbers), survey.fault, still=False))
             # Tasks do without the list of batches, which grows with the video.
@@ -151,11 +152,13 @@ def _whole(path: Path) -> StoredBundle | None:
 
 def _survey_stills(paths: Sequence[Path]) -> dict[str, tuple[str, int]]:
     """The batch and the number of rows of each image that these batches read."""
-    done = {}
+    done: dict[str, tuple[str, int]] = {}
     for path in paths:
         if (batch := _whole(path)) and len(batch["frames"]):
             keys, counts = batch["sources"], (batch["offsets"][1:] - batch["offsets"][:-1]).tolist()
-            done |= {keys[member]: (f"stills/{path.name}", count) for member, count in zip(batch["frames"][:, 0], counts)}
+            done |= {
+                keys[member]: (f"stills/{path.name}", count) for member, count in zip(batch["frames"][:, 0], counts)
+            }
         else:
             shutil.rmtree(path)
     return done
@@ -168,6 +171,8 @@ def _plan_stills(stills: Sequence[Source], session: Session, folder: Path | None
     size = min(max(len(stills) // _BATCHES_A_VIDEO, _FEWEST_STILLS), _MOST_STILLS)
     new = batches([source for source in stills if source.key not in done], size)
     undone = [Batch(f"stills/{key_of([source.key for source in some])}", some, [0]) for some in new]
-    names = {key: name for key, (name, _) in done.items()} | {s.key: batch.name for batch in undone for s in batch.sources}
+    names = {key: name for key, (name, _) in done.items()} | {
+        s.key: batch.name for batch in undone for s in batch.sources
+    }
     rows = sum(done[source.key][1] for source in stills if source.key in done)
     return Plan([source._replace(batches=[names[source.key]]) for source in stills], undone, rows)

@@ -56,7 +56,9 @@ def duration(seconds: float) -> str:
 class Progress:
     """With a `folder`, the state is saved there. `check` is called before each save, and may stop the command."""
 
-    def __init__(self, command: str, folder: Path | None, quiet: bool, check: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, command: str, folder: Path | None, quiet: bool, check: Callable[[], None] = lambda: None
+    ) -> None:
         self.folder, self.dashboard, self.check = folder, "", check
         self.inputs: dict[str, list[int]] = {}
         """Frames done and in all, of each video."""
@@ -64,7 +66,11 @@ class Progress:
         self._stages: list[Stage] = []
         self._failures: list[tuple[str, int | None, str]] = []
         self._failed, self._saved, self._logged, self._began = 0, 0.0, 0.0, 0.0
-        columns = TextColumn("{task.description}", markup=False), BarColumn(24), TextColumn("{task.fields[stage]}", markup=False)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(24),
+            TextColumn("{task.fields[stage]}", markup=False),
+        )
         console = Console(stderr=True)
         self._bars = Bars(*columns, console=console) if console.is_terminal and not quiet else None
         self._bar = TaskID(0)
@@ -80,7 +86,9 @@ class Progress:
             self._bars.stop()
         with contextlib.suppress(Exception):
             self.check()
-            self._save("finished" if kind is None else "failed" if isinstance(error, Exception) else "interrupted", error)
+            self._save(
+                "finished" if kind is None else "failed" if isinstance(error, Exception) else "interrupted", error
+            )
 
     def say(self, message: str) -> None:
         if self._bars:
@@ -132,7 +140,9 @@ class Progress:
             "started": self._started,
             "updated": time.time(),
             "dashboard": self.dashboard if state == "running" else "",
-            "stages": [vars(s) | {"rate": s.rate, "seconds_left": s.seconds_left, "text": str(s)} for s in self._stages],
+            "stages": [
+                vars(s) | {"rate": s.rate, "seconds_left": s.seconds_left, "text": str(s)} for s in self._stages
+            ],
             "inputs": [{"source": path, "done": done, "total": total} for path, (done, total) in inputs[:_MOST_INPUTS]],
             "failed": self._failed,
             "failures": self._failures,

@@ -78,5 +78,7 @@ Boxes = FileBoxes | RunBoxes
 def open_boxes(path: StrPath, sources: Sequence[str]) -> Boxes:
     boxes = RunBoxes(Path(path)) if Path(path, "zarr.json").is_file() else FileBoxes(Path(path))
     if not any(source in boxes for source in sources):
-        raise UsageError(f"{path}: it names none of the inputs, such as {sources[0]}; its paths count from its own folder")
+        raise UsageError(
+            f"{path}: it names none of the inputs, such as {sources[0]}; its paths count from its own folder"
+        )
     return boxes

@@ -43,7 +43,8 @@ def report(
     stored = [StoredRun(path.absolute()) for path in dict.fromkeys(as_paths(runs))]
     out = Path(out).absolute() if out else stored[0].folder / "report.html"
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    titles, sections, verdicts = distinct_names(str(run.folder) + ".run" for run in stored).values(), [], {}
+    titles, sections = distinct_names(f"{run.folder}.run" for run in stored).values(), []
+    verdicts: dict[str, Verdict] = {}
     with reading("report", stored[0].folder, where) as session:
         for run, title in zip(stored, titles):
             files = as_paths(labels) if labels else last_labels(run) if run.finished else []
@@ -51,7 +52,9 @@ def report(
             sections.append(_section(run, verdict, session) | {"title": title})
             verdicts |= {title: verdict} if verdict else {}
     with replacing(out) as draft:
-        draft.write_bytes(render("report.html", runs=sections, comparison=_comparison(verdicts) if len(stored) > 1 else None))
+        draft.write_bytes(
+            render("report.html", runs=sections, comparison=_comparison(verdicts) if len(stored) > 1 else None)
+        )
     return out
 
 
@@ -81,25 +84,42 @@ def _section(run: StoredRun, verdict: Verdict | None, session: Session) -> dict[
         "folder": run.folder,
         "about": f"{model.get('method', 'structure-preserving tracker')}, finding {finds}: {', '.join(run.names)}",
         "finished": run.finished,
-        "totals": {"sources": len(sources), "frames": sum(s.frames for s in run.sources), "rows": digest.scores.sum(), "failures": digest.failed},
+        "totals": {
+            "sources": len(sources),
+            "frames": sum(s.frames for s in run.sources),
+            "rows": digest.scores.sum(),
+            "failures": digest.failed,
+        },
         "tables": {},
         "charts": [],
         "worst": [],
-        "courses": {path: _data(charts.courses(rows, run.names, finds == "tracks")) for path, rows in digest.samples.items()},
+        "courses": {
+            path: _data(charts.courses(rows, run.names, finds == "tracks")) for path, rows in digest.samples.items()
+        },
         "doubtful": [
-            picture for sure, path, number in digest.doubtful
-            for picture in _picture(run, sources[path], number, "" if finds == "objects" else f"lowest score {sure:.2f}")
+            picture
+            for sure, path, number in digest.doubtful
+            for picture in _picture(
+                run, sources[path], number, "" if finds == "objects" else f"lowest score {sure:.2f}"
+            )
         ],
         "failures": digest.failures,
         "stages": [],
-        "settings": {name: shown(value) for name, value in ({"model": model.get("path")} | model.get("chosen", {})).items()}
+        "settings": {
+            name: shown(value) for name, value in ({"model": model.get("path")} | model.get("chosen", {})).items()
+        }
         | {name: shown(value) for name, value in header["identity"].get("tracker setting", {}).items()}
-        | {name: shown(header["identity"][name]) for name in ("choice of frames", "crop") if name in header["identity"]},
+        | {
+            name: shown(header["identity"][name]) for name in ("choice of frames", "crop") if name in header["identity"]
+        },
     }
     with contextlib.suppress(UsageError):
         section["stages"] = status(run.folder)["stages"]
     if verdict:
-        for key, title in (("unseen", "Unseen frames"), ("trained", "Frames that the model was trained on, which flatter it")):
+        for key, title in (
+            ("unseen", "Unseen frames"),
+            ("trained", "Frames that the model was trained on, which flatter it"),
+        ):
             if figures := verdict.figures[key]:
                 section["tables"][f"{title} ({figures['frames']:,})"] = figure_rows(figures)
         which, figures, frames = _judged(verdict)
@@ -107,9 +127,13 @@ def _section(run: StoredRun, verdict: Verdict | None, session: Session) -> dict[
             section["charts"].append(_data(charts.error_curves(dict(zip(run.names, _errors(frames).T)))))
         elif finds == "objects":
             section["charts"].append(_data(charts.precision_curves(_curves(figures), f"Precision and recall, {which}")))
-        for badness, frame in sorted(((_badness(f, finds, header["threshold"]), f) for f in frames), key=lambda one: -one[0])[:SHOWN_FRAMES]:
+        for badness, frame in sorted(
+            ((_badness(f, finds, header["threshold"]), f) for f in frames), key=lambda one: -one[0]
+        )[:SHOWN_FRAMES]:
             note = f"worst error {badness:.1f} px" if finds == "parts" else f"{badness:g} missed or false"
-            section["worst"] += _picture(run, frame.pair.source, frame.pair.number, note, verdict.labels.frames[frame.pair.labelled])
+            section["worst"] += _picture(
+                run, frame.pair.source, frame.pair.number, note, verdict.labels.frames[frame.pair.labelled]
+            )
     if model.get("validation"):
         section["tables"]["Validation during training"] = figure_rows(model["validation"])
     section["charts"].append(_data(charts.score_shares(dict(zip(run.names, digest.scores)))))
@@ -123,7 +147,9 @@ def _badness(frame: Judged, finds: str, threshold: float) -> float:
     return float(sum(objects - (outcomes > 0).sum() + (outcomes == 0).sum() for outcomes, objects in kept))
 
 
-def _picture(run: StoredRun, source: Source, number: int, note: str, truths: Sequence[Instance] = ()) -> list[dict[str, str]]:
+def _picture(
+    run: StoredRun, source: Source, number: int, note: str, truths: Sequence[Instance] = ()
+) -> list[dict[str, str]]:
     """None, if the frame can no longer be read."""
     pictures = []
     for _, canvas in drawn_frames(run, source, [number], _SIDE):
@@ -140,12 +166,16 @@ def _picture(run: StoredRun, source: Source, number: int, note: str, truths: Seq
 
 def _comparison(verdicts: Mapping[str, Verdict]) -> dict[str, Any]:
     tables: dict[tuple[str, ...], list[list[str]]] = {}
-    errors, curves = {}, {}
+    errors: dict[str, np.ndarray] = {}
+    curves: dict[str, Sequence[float]] = {}
     for title, verdict in verdicts.items():
         which, figures, frames = _judged(verdict)
         heading, *_, total = figure_rows(figures)
         tables.setdefault(tuple(heading), [heading]).append([f"{title} ({figures['frames']:,} {which})", *total[1:]])
         errors |= {title: _errors(frames).ravel()} if verdict.figures["finds"] == "parts" else {}
         curves |= {f"{title}: {name}": curve for name, curve in _curves(figures).items()}
-    drawn = [*([charts.error_curves(errors)] if errors else []), *([charts.precision_curves(curves, "Precision and recall")] if curves else [])]
+    drawn = [
+        *([charts.error_curves(errors)] if errors else []),
+        *([charts.precision_curves(curves, "Precision and recall")] if curves else []),
+    ]
     return {"tables": list(tables.values()), "charts": [_data(chart) for chart in drawn]}

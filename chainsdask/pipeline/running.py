@@ -20,12 +20,12 @@ def run_session(command: str, folder: Path, header: dict[str, Any], where: Where
 
     def accept(before: dict[str, Any]) -> None:
         old = before.get("identity", header["identity"])
-        if changed := [key for key in old | header["identity"] if old.get(key) != header["identity"].get(key)]:
-            if any(folder.glob("s*/*/zarr.json")):
-                raise UsageError(
-                    f"{folder}: it holds results from another {' and '.join(changed)}, which must not mix with new "
-                    "ones; choose another --out, or delete that folder"
-                )
+        changed = [key for key in old | header["identity"] if old.get(key) != header["identity"].get(key)]
+        if changed and any(folder.glob("s*/*/zarr.json")):
+            raise UsageError(
+                f"{folder}: it holds results from another {' and '.join(changed)}, which must not mix with new ones; "
+                "choose another --out, or delete that folder"
+            )
 
     with writing(command, folder, "run", where, accept) as session:
         write_header(folder, "run", header)

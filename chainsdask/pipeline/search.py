@@ -61,5 +61,3 @@ def _numbers(option: str, given: Sequence[float] | str | None, form: str) -> lis
     if len(values) != form.count(",") + 1 or not all(0 <= value < 1e9 for value in values):
         raise UsageError(f"{option} {given}: expected {form}, in pixels")
     return values
-
-

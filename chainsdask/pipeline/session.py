@@ -38,7 +38,9 @@ def _cluster(folder: Path, where: Where) -> contextlib.AbstractContextManager[Cl
 
 
 @contextlib.contextmanager
-def writing(command: str, folder: Path, kind: str, where: Where, accept: Callable[[dict[str, Any]], None]) -> Iterator[Session]:
+def writing(
+    command: str, folder: Path, kind: str, where: Where, accept: Callable[[dict[str, Any]], None]
+) -> Iterator[Session]:
     """A session that holds the lock of a model or a run. `accept` may refuse its header, before anything is changed."""
     cluster = _cluster(folder, where)
     if check_claim(folder, kind):

@@ -53,9 +53,23 @@ def track(
     chosen, starts = check_tracking(inputs, boxes, settings)
     names = sorted({name for start in starts.values() for name in start.names})
     identity = {"tracker setting": vars(chosen), "set of classes": names}
-    header = {"identity": identity, "finds": "tracks", "names": names, "threshold": chosen.threshold, "model": None, "inputs": []}
+    header = {
+        "identity": identity,
+        "finds": "tracks",
+        "names": names,
+        "threshold": chosen.threshold,
+        "model": None,
+        "inputs": [],
+    }
     with run_session("track", Path(out).absolute(), header, where) as session:
-        plan = plan_run(dict.fromkeys(starts), slice(None), lambda path: key_of(starts[path]), session, session.folder, sequences=True)
+        plan = plan_run(
+            dict.fromkeys(starts),
+            slice(None),
+            lambda path: key_of(starts[path]),
+            session,
+            session.folder,
+            sequences=True,
+        )
         undone = {batch.name for batch in plan.undone}
         # Each batch starts from the state that the one before it stored, so all after an undone batch are redone too.
         queues = [list(itertools.dropwhile(lambda batch: batch.name not in undone, some)) for some in plan.by_sequence]
@@ -68,7 +82,9 @@ def track(
                 shutil.rmtree(session.folder / batch.name, ignore_errors=True)
             for step in itertools.zip_longest(*queues):
                 batches = [batch for batch in step if batch is not None]
-                jobs = [(session.folder, b, before.get(b.name), starts[b.sources[0].path], names, chosen) for b in batches]
+                jobs = [
+                    (session.folder, b, before.get(b.name), starts[b.sources[0].path], names, chosen) for b in batches
+                ]
                 for i, outcome in session.cluster.run(session.progress, "track", _track, jobs, len(jobs), "track"):
                     count_in(session.progress, batches[i], outcome)
                     rows += outcome.rows
@@ -84,7 +100,9 @@ def check_tracking(
     paths, files = [_sequence(path) for path in as_paths(inputs)], as_paths(boxes)
     if len(files) not in (1, len(paths)):
         raise UsageError(f"--boxes: give one file, or one for each of the {len(paths)} inputs")
-    starts = {path: _start(path, file, own=len(files) == len(paths)) for path, file in zip(paths, itertools.cycle(files))}
+    starts = {
+        path: _start(path, file, own=len(files) == len(paths)) for path, file in zip(paths, itertools.cycle(files))
+    }
     return Settings(**given_settings(Settings, settings or {})), dict(sorted(starts.items()))
 
 
@@ -106,11 +124,15 @@ def _start(path: str, file: Path, own: bool) -> Start:
     boxes = [one.box for one in objects if one.box]
     identities = [i if one.identity is None else one.identity for i, one in enumerate(objects)]
     if not objects or len(set(identities)) < len(objects) or min(min(box[2:]) for box in boxes) < _SMALLEST:
-        raise UsageError(f"{file}: its first frame needs boxes of at least {_SMALLEST} pixels, each with its own identity")
+        raise UsageError(
+            f"{file}: its first frame needs boxes of at least {_SMALLEST} pixels, each with its own identity"
+        )
     return Start(number, boxes, identities, [one.name for one in objects])
 
 
-def _track(folder: Path, batch: Batch, previous: str | None, start: Start, names: Sequence[str], settings: Settings) -> Outcome:
+def _track(
+    folder: Path, batch: Batch, previous: str | None, start: Start, names: Sequence[str], settings: Settings
+) -> Outcome:
     state = within(StoredBundle(folder / previous).verify(), "tracker") if previous else {}
     tracker, kinds = Tracker(state, settings) if state else None, np.array([names.index(name) for name in start.names])
 
@@ -124,4 +146,6 @@ def _track(folder: Path, batch: Batch, previous: str | None, start: Start, names
             tracker.step(image)
         return tracker.rows(image.shape, kinds)
 
-    return work_through(folder, batch, names, settings.threshold, find, lambda: under("tracker", tracker.state if tracker else {}))
+    return work_through(
+        folder, batch, names, settings.threshold, find, lambda: under("tracker", tracker.state if tracker else {})
+    )

@@ -80,11 +80,15 @@ def check_training(
     if not any(one.box or one.points is not None for instances in labels.frames.values() for one in instances):
         raise UsageError(f"{named}: nothing is labelled there")
     parts = labels.parts if "parts" in METHODS[method].finds else []
-    if not parts and not ("objects" in METHODS[method].finds and any(one.box for group in labels.frames.values() for one in group)):
+    if not parts and not (
+        "objects" in METHODS[method].finds and any(one.box for group in labels.frames.values() for one in group)
+    ):
         raise UsageError(f"{named}: the method {method} needs labels with {'boxes' if labels.parts else 'keypoints'}")
     lesson = Lesson([], parts, labels.classes, method, preset, dict(settings or {}))
     module.check(lesson)
-    return Request(paths, dataclasses.replace(labels, parts=parts), lesson, _reference(reference, labels, parts), holdout)
+    return Request(
+        paths, dataclasses.replace(labels, parts=parts), lesson, _reference(reference, labels, parts), holdout
+    )
 
 
 def _reference(given: StrPath | None, labels: Labels, parts: Sequence[str]) -> Boxes | str | None:
@@ -123,7 +127,9 @@ def _train(request: Request, session: Session) -> None:
         trained, finder, reference = train_anchored(lesson, reference, workshop)
     else:
         trained = method_named(lesson.method).train(lesson, workshop)
-    arrays: Any = workshop.map("store the model", _whole, [(under("detector", trained.arrays) | under("finder", finder),)])[0]
+    arrays: Any = workshop.map(
+        "store the model", _whole, [(under("detector", trained.arrays) | under("finder", finder),)]
+    )[0]
     failures = [(frame.source, frame.number, reason) for frame, reason in inspected.failures]
     header = {
         "identity": identity,
@@ -157,7 +163,9 @@ def _with_boxes(examples: dict[Frame, Example], boxes: Boxes, session: Session) 
     if not kept:
         raise UsageError("no labelled frame has a reference box near its parts")
     if len(kept) < len(examples):
-        session.progress.say(f"note: {len(examples) - len(kept)} labelled frames have no reference box, and are left out")
+        session.progress.say(
+            f"note: {len(examples) - len(kept)} labelled frames have no reference box, and are left out"
+        )
     return kept
 
 

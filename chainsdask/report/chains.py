@@ -19,7 +19,9 @@ _DECADES = 4
 
 def _canvas(image: np.ndarray, graph: FeatureGraph, side: int, dim: float = 1.0) -> Canvas:
     """Closed in on the features that matter."""
-    strong = graph.points[graph.weights >= 1e-3 * graph.weights.max(initial=0)] if graph.reference is None else graph.points
+    strong = (
+        graph.points[graph.weights >= 1e-3 * graph.weights.max(initial=0)] if graph.reference is None else graph.points
+    )
     shown = np.vstack([strong, graph.parts[np.isfinite(graph.parts[:, 0])]])
     return Canvas.around((image * dim).astype(np.uint8), shown, side)
 
@@ -61,7 +63,9 @@ def part_panels(image: np.ndarray, graph: FeatureGraph, names: Sequence[str], pa
     posterior.splat(*graph.votes(part))
     posterior.caption(f"posterior of {names[part]}")
     chains = winning_chains(image, graph, names)
-    chains.caption("winning chains" if graph.A.data.any() else "the strongest voter for each part (links are off: gain 0)")
+    chains.caption(
+        "winning chains" if graph.A.data.any() else "the strongest voter for each part (links are off: gain 0)"
+    )
     return [network.pixels, posterior.pixels, chains.pixels]
 
 

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from chainsdask.report.drawing import colour_of
 
 
-def _colour(number: int) -> np.ndarray:
-    return np.array(colour_of(number)) / 255 * 0.82
+def _colour(number: int) -> str:
+    return "#" + "".join(f"{round(0.82 * value):02x}" for value in colour_of(number))
 
 
 def _figure(width: float = 5.8, height: float = 3.8) -> Figure:
@@ -40,7 +40,9 @@ def error_curves(errors: Mapping[str, np.ndarray]) -> bytes:
     for i, values in enumerate(errors.values()):
         values = np.sort(values[~np.isnan(values)])
         axes.plot(distances, np.searchsorted(values, distances, "right") / max(len(values), 1), color=_colour(i))
-    axes.set(xscale="log", xlabel="error (pixels)", ylabel="share of points within it", ylim=(0, 1.02), title="Error curve")
+    axes.set(
+        xscale="log", xlabel="error (pixels)", ylabel="share of points within it", ylim=(0, 1.02), title="Error curve"
+    )
     axes.set_xticks([0.25, 1, 4, 16, 64, 256], ["0.25", "1", "4", "16", "64", "256"])
     return _png(figure, list(errors))
 

@@ -60,17 +60,25 @@ class Canvas:
         """Glow with the density of weighted points, square-rooted so that weak rivals show."""
         across, down = self._own(points).T
         edges = [np.arange(length + 1) - 0.5 for length in self.pixels.shape[:2]]
-        density = cv2.GaussianBlur(np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self._zoom)
+        density = cv2.GaussianBlur(
+            np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self._zoom
+        )
         self.glow(np.sqrt(density / density.max(initial=1e-300)))
 
-    def dot(self, point: Sequence[float] | np.ndarray, colour: Colour, radius: float = 3.5, filled: bool = True) -> None:
+    def dot(
+        self, point: Sequence[float] | np.ndarray, colour: Colour, radius: float = 3.5, filled: bool = True
+    ) -> None:
         size = round(radius * self.weight * 2**_FRACTION_BITS)
-        cv2.circle(self.pixels, self._fixed(point), size, colour, -1 if filled else self.weight, cv2.LINE_AA, _FRACTION_BITS)
+        cv2.circle(
+            self.pixels, self._fixed(point), size, colour, -1 if filled else self.weight, cv2.LINE_AA, _FRACTION_BITS
+        )
         if filled:
             cv2.circle(self.pixels, self._fixed(point), size, BLACK, 1, cv2.LINE_AA, _FRACTION_BITS)
 
     def line(self, start: np.ndarray, end: np.ndarray, colour: Colour, weight: int = 1) -> None:
-        cv2.line(self.pixels, self._fixed(start), self._fixed(end), colour, weight * self.weight, cv2.LINE_AA, _FRACTION_BITS)
+        cv2.line(
+            self.pixels, self._fixed(start), self._fixed(end), colour, weight * self.weight, cv2.LINE_AA, _FRACTION_BITS
+        )
 
     def box(self, box: Sequence[float] | np.ndarray, colour: Colour, text: str = "", weight: int = 2) -> None:
         low, high = self._fixed(np.subtract(box[:2], 0.5)), self._fixed(np.add(box[:2], box[2:]) - 0.5)
@@ -83,7 +91,16 @@ class Canvas:
         text, scale = text.encode(errors="replace").decode(), 0.4 * self.weight
         width = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)[0][0]
         cv2.rectangle(self.pixels, (left, top), (left + width + 4, top + 14 * self.weight), BLACK, -1)
-        cv2.putText(self.pixels, text, (left + 2, top + 11 * self.weight), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
+        cv2.putText(
+            self.pixels,
+            text,
+            (left + 2, top + 11 * self.weight),
+            cv2.FONT_HERSHEY_SIMPLEX,
+            scale,
+            colour,
+            1,
+            cv2.LINE_AA,
+        )
 
     def rows(self, rows: np.ndarray, names: Sequence[str], threshold: float, identities: bool = False) -> None:
         """Points below the threshold are hollow, and boxes below it are left out."""
@@ -105,7 +122,9 @@ class Canvas:
             self.write(name, 0, 14 * self.weight * number, colour_of(number))
 
 
-def draw_rows(image: np.ndarray, rows: np.ndarray, names: Sequence[str], threshold: float, caption: str, side: int) -> np.ndarray:
+def draw_rows(
+    image: np.ndarray, rows: np.ndarray, names: Sequence[str], threshold: float, caption: str, side: int
+) -> np.ndarray:
     """A picture `side` pixels along its longer side."""
     canvas = Canvas(image, side / max(image.shape[:2]))
     canvas.rows(rows, names, threshold)
@@ -128,7 +147,9 @@ def save_picture(picture: np.ndarray, path: Path) -> Path:
 def sheet(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:
     """The pictures in a grid."""
     height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
-    grid = np.full((-(-len(pictures) // columns) * height - gap, min(columns, len(pictures)) * width - gap, 3), 255, np.uint8)
+    grid = np.full(
+        (-(-len(pictures) // columns) * height - gap, min(columns, len(pictures)) * width - gap, 3), 255, np.uint8
+    )
     for i, picture in enumerate(pictures):
         top, left = i // columns * height, i % columns * width
         grid[top : top + picture.shape[0], left : left + picture.shape[1]] = picture

@@ -47,10 +47,16 @@ def _component_panels(component: Component, name: str) -> list[np.ndarray]:
     for number, corner in enumerate(component.anchors * _GLYPH / 2):
         for canvas in (layout, costs):
             canvas.box([*corner, side / 2, side / 2], colour_of(number))
-    return [_panel(root, f"{name}: root filter"), _panel(layout.pixels, "part filters, at their anchors"), _panel(costs.pixels, "deformation costs: dark is cheap")]
+    return [
+        _panel(root, f"{name}: root filter"),
+        _panel(layout.pixels, "part filters, at their anchors"),
+        _panel(costs.pixels, "deformation costs: dark is cheap"),
+    ]
 
 
-def template_panels(image: np.ndarray, detector: TemplateDetector, names: list[str], mirrored: bool) -> list[np.ndarray]:
+def template_panels(
+    image: np.ndarray, detector: TemplateDetector, names: list[str], mirrored: bool
+) -> list[np.ndarray]:
     """The confidence map, then the components."""
     canvas = Canvas(cv2.convertScaleAbs(image, alpha=0.6), PANEL / max(image.shape[:2]))
     canvas.glow(cv2.resize((detector.confidence_map(image) + 1.2).clip(0) / 2, canvas.pixels.shape[1::-1]))
@@ -59,7 +65,9 @@ def template_panels(image: np.ndarray, detector: TemplateDetector, names: list[s
     return [canvas.pixels, *(panel for one in components for panel in _component_panels(one, names[one.kind]))]
 
 
-def tree_panels(image: np.ndarray, detector: TreeDetector, reference: np.ndarray | None, names: list[str]) -> list[np.ndarray]:
+def tree_panels(
+    image: np.ndarray, detector: TreeDetector, reference: np.ndarray | None, names: list[str]
+) -> list[np.ndarray]:
     """The tree on the image, its springs, and each node's filter of the commonest type."""
     arrays = detector.arrays
     parents = arrays["parents"]
@@ -86,4 +94,8 @@ def tree_panels(image: np.ndarray, detector: TreeDetector, reference: np.ndarray
             cv2.ellipse(springs.pixels, home[node].tolist(), axes, 0, 0, 360, colour_of(node), 2, cv2.LINE_AA)
     found.legend(names)
     found.caption("the best configuration of the tree")
-    return [found.pixels, _panel(filters, "HOG weights of each node's commonest type"), _panel(springs.pixels, "springs, and one standard deviation of each")]
+    return [
+        found.pixels,
+        _panel(filters, "HOG weights of each node's commonest type"),
+        _panel(springs.pixels, "springs, and one standard deviation of each"),
+    ]

@@ -39,7 +39,10 @@ def figure_rows(figures: Figures) -> list[list[str]]:
     def cell(key: str, value: Any) -> str:
         return f"{value:.{2 if key.endswith('_px') else 3}f}" if isinstance(value, float) else shown(value)
 
-    return [["", *(_HEADINGS[key] for key in keys)], *([name, *(cell(key, row.get(key)) for key in keys)] for name, row in rows)]
+    return [
+        ["", *(_HEADINGS[key] for key in keys)],
+        *([name, *(cell(key, row.get(key)) for key in keys)] for name, row in rows),
+    ]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -49,7 +52,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def model_text(header: Figures) -> str:
-    lines = [f"{header['method']} model, from {len(header['trained_on'])} frames. Chosen (override with --set NAME=VALUE):"]
+    lines = [
+        f"{header['method']} model, from {len(header['trained_on'])} frames. Chosen (override with --set NAME=VALUE):"
+    ]
     lines += [f"  {name:18}{shown(value)}" for name, value in header["chosen"].items()]
     if header["finds"] == "objects":
         lines.append(f"Suggested threshold: {header['threshold']:.3f}")
@@ -58,7 +63,10 @@ def model_text(header: Figures) -> str:
 
 def evaluation_text(evaluation: Figures) -> str:
     lines = []
-    for key, title in (("unseen", "Frames that the model has not seen"), ("trained", "Frames that it was trained on, which flatter it")):
+    for key, title in (
+        ("unseen", "Frames that the model has not seen"),
+        ("trained", "Frames that it was trained on, which flatter it"),
+    ):
         if figures := evaluation[key]:
             lines += [f"{title}: {figures['frames']}", aligned(figure_rows(figures))]
             if "pck_px" in figures:
@@ -82,7 +90,10 @@ def status_text(status: Figures) -> str:
     lines += [f"  {stage['name']}: {stage['text']}" for stage in status["stages"]]
     lines += [f"  {entry['source']}: {entry['done']:,}/{entry['total']:,} frames" for entry in status["inputs"][:10]]
     lines.append(f"failures: {status['failed']}")
-    lines += [f"  {source}{f', frame {frame}' if frame else ''}: {reason}" for source, frame, reason in status["failures"][:10]]
+    lines += [
+        f"  {source}{f', frame {frame}' if frame else ''}: {reason}"
+        for source, frame, reason in status["failures"][:10]
+    ]
     if status["state"] in ("stopped", "interrupted", "failed"):
         lines.append("Give the same command again to resume.")
     return "\n".join(lines)

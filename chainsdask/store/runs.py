@@ -42,7 +42,9 @@ def key_of(*facts: Any) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def batch_of(keys: Sequence[str], frames: Sequence[tuple[int, FrameResult]], faults: Sequence[tuple[int, int, str]]) -> Bundle:
+def batch_of(
+    keys: Sequence[str], frames: Sequence[tuple[int, FrameResult]], faults: Sequence[tuple[int, int, str]]
+) -> Bundle:
     """The bundle for frames and faults, each led by its source's position in `keys`."""
     rows = np.concatenate([np.empty(0, DETECTION), *(frame.rows for _, frame in frames)])
     return {
@@ -73,7 +75,7 @@ class BatchReader:
         return batch | {"rows": rows}
 
     def results(self, source: Source, first: int = 0, last: float = np.inf) -> Iterator[Results]:
-        """The source's results, a batch at a time, leaving out the batches that end before `first` or start past `last`."""
+        """The source's results, a batch at a time, from the batches that hold frames `first` to `last`."""
         for name in source.batches:
             low, high = (0, 0) if source.still else map(int, name.rpartition("/")[2].split("-"))
             if high < first or low > last:
@@ -126,19 +128,28 @@ class StoredRun:
         """The finished sources whose path or file name matches the glob `pattern`."""
         chosen = [source for source in self.sources if pattern is None or _matches(source.path, pattern)]
         if not chosen:
-            raise UsageError(f"{self.folder}: no source matches {pattern!r}" if self.sources else f"{self.folder}: no results yet")
+            raise UsageError(
+                f"{self.folder}: no source matches {pattern!r}" if self.sources else f"{self.folder}: no results yet"
+            )
         if not (done := [source for source in chosen if self.is_done(source)]):
             raise UsageError(f"{self.folder}: no such source is finished yet")
         return done
 
     def require_finished(self) -> "StoredRun":
         if not self.finished:
-            raise UsageError(f"{self.folder}: the run has not finished; wait for it, or give its command again to resume it")
+            raise UsageError(
+                f"{self.folder}: the run has not finished; wait for it, or give its command again to resume it"
+            )
         return self
 
 
 def _matches(path: str, pattern: str) -> bool:
-    return path == pattern or fnmatch(path, pattern) or fnmatch(path, f"*{os.sep}{pattern}") or path == os.path.realpath(pattern)
+    return (
+        path == pattern
+        or fnmatch(path, pattern)
+        or fnmatch(path, f"*{os.sep}{pattern}")
+        or path == os.path.realpath(pattern)
+    )
 
 
 def write_sources(folder: Path, sources: Sequence[Source], finished: bool) -> None:

@@ -15,7 +15,7 @@ from chainsdask.features.lattice import UNIT
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.index.search import Index
 from chainsdask.method import Bundle, Scan, within
-from chainsdask.objects import final_rows, scored
+from chainsdask.objects import UNCALIBRATED, final_rows, scored
 
 _MOST_CANDIDATES = 3000
 
@@ -36,19 +36,36 @@ class ObjectDetector:
         self.kernels = msgspec.convert(arrays["kernels"], Kernels)
         self.memory = within(arrays, "memory")
         self._encoder, self._index = Encoder(within(arrays, "encoder")), Index(within(self.memory, "index"))
-        self._curve = arrays.get("curve")
+        self._curve = arrays.get("curve", UNCALIBRATED)
 
     def search(self, image: np.ndarray, scan: Scan) -> Iterator[Searched]:
         recipe, pyramid = self.recipe, Pyramid(image)
-        for zoom in zooms_for(image.shape, recipe.window, scan.sizes or recipe.sizes, scan.scale_step or recipe.scale_step):
+        for zoom in zooms_for(
+            image.shape, recipe.window, scan.sizes or recipe.sizes, scan.scale_step or recipe.scale_step
+        ):
             for tile in pyramid.tiles(zoom, (MARGIN, MARGIN), overlap=round(recipe.span + 2) * UNIT):
-                features = Level(tile.picture, tile.view, image.shape, recipe, scan.stride or STRIDE).gated(self._encoder)
+                features = Level(tile.picture, tile.view, image.shape, recipe, scan.stride or STRIDE).gated(
+                    self._encoder
+                )
                 if len(features.points):
-                    neighbours = self._index.search(self._encoder.vectors(features.descriptors, features.learned), NEIGHBOURS)
+                    neighbours = self._index.search(
+                        self._encoder.vectors(features.descriptors, features.learned), NEIGHBOURS
+                    )
                     chances = 0.5 + 0.5 * np.tanh(features.gates.max(1) / 2) if features.gates.size else np.ones(1)
-                    yield Searched(tile._replace(picture=image[:0]), (features.points / UNIT).astype(np.float32), *neighbours, chances)
+                    yield Searched(
+                        tile._replace(picture=image[:0]),
+                        (features.points / UNIT).astype(np.float32),
+                        *neighbours,
+                        chances,
+                    )
 
-    def vote(self, levels: Sequence[Searched] | Iterator[Searched], shape: tuple[int, ...], kernels: Kernels, stride: int = STRIDE) -> np.ndarray:
+    def vote(
+        self,
+        levels: Sequence[Searched] | Iterator[Searched],
+        shape: tuple[int, ...],
+        kernels: Kernels,
+        stride: int = STRIDE,
+    ) -> np.ndarray:
         """Rows whose scores are merits: the log of the votes' density."""
         found = [np.zeros((0, 6))]
         for tile, positions, rows, squared, chances in levels:
@@ -56,11 +73,17 @@ class ObjectDetector:
             strengths = strengths_of(matches, kernels, referenced=False) * chances
             peaks = object_peaks(matches, strengths, self.memory, kernels.bandwidth * self.recipe.span / 2)
             peaks = peaks[tile.owns(peaks[:, 1:3] * UNIT)]
-            placed = boxes.around(tile.view.to_image(peaks[:, 1:3] * UNIT), np.exp(peaks[:, 3:5]) * UNIT / tile.view.zoom)
+            placed = boxes.around(
+                tile.view.to_image(peaks[:, 1:3] * UNIT), np.exp(peaks[:, 3:5]) * UNIT / tile.view.zoom
+            )
             found.append(np.column_stack([placed, peaks[:, 5] * (stride / STRIDE) ** 2, peaks[:, 0]]))
         best = np.vstack(found)
         best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
-        return final_rows(best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape)
+        return final_rows(
+            best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape
+        )
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
-        return scored(self.vote(self.search(image, scan), image.shape, self.kernels, scan.stride or STRIDE), self._curve)
+        return scored(
+            self.vote(self.search(image, scan), image.shape, self.kernels, scan.stride or STRIDE), self._curve
+        )

@@ -46,15 +46,22 @@ class _Seen:
     targets: np.ndarray
 
 
-def _objects(share: Share, example: Example, pyramid: Pyramid, rng: np.random.Generator, relight: bool) -> Iterator[_Seen]:
+def _objects(
+    share: Share, example: Example, pyramid: Pyramid, rng: np.random.Generator, relight: bool
+) -> Iterator[_Seen]:
     recipe, (found, kinds) = share.recipe, boxes_in(example, share.classes)
     for box, kind in zip(found[kinds >= 0], kinds[kinds >= 0]):
         first = int(rng.integers(2))
         for copy in range(first, first + int(share.copies + rng.random())):
             zoom = recipe.window / boxes.sizes(box) * recipe.scale_step ** rng.uniform(-0.6, 0.6)
             radius = zoom * box[2:].max() / 2 + (0.75 + 1.2 * recipe.context) * UNIT + rng.uniform(0, STRIDE)
-            turn = {"degrees": rng.uniform(-1, 1) * recipe.rotation, "mirrored": recipe.mirror and copy % 2 == 1}
-            view = view_of(example.shape, zoom, boxes.centres(box), radius, margin=MARGIN + rng.uniform(0, STRIDE), **turn)
+            turn: dict[str, Any] = {
+                "degrees": rng.uniform(-1, 1) * recipe.rotation,
+                "mirrored": recipe.mirror and copy % 2 == 1,
+            }
+            view = view_of(
+                example.shape, zoom, boxes.centres(box), radius, margin=MARGIN + rng.uniform(0, STRIDE), **turn
+            )
             picture = pyramid.render(view)
             level = Level(relit(picture, rng) if relight else picture, view, example.shape, recipe)
             centre, targets = view.from_image(boxes.centres(box)), np.full((len(share.classes), 4), np.nan, np.float32)
@@ -69,9 +76,18 @@ def _background(share: Share, example: Example, pyramid: Pyramid, rng: np.random
         extent = np.array(example.shape[::-1])
         inset = np.minimum(_BACKGROUND_RADIUS / zoom, extent / 2)
         mirrored = recipe.mirror and rng.random() < 0.5
-        view = view_of(example.shape, zoom, rng.uniform(inset, extent - inset), _BACKGROUND_RADIUS, mirrored=mirrored, margin=MARGIN)
+        view = view_of(
+            example.shape,
+            zoom,
+            rng.uniform(inset, extent - inset),
+            _BACKGROUND_RADIUS,
+            mirrored=mirrored,
+            margin=MARGIN,
+        )
         level = Level(pyramid.render(view), view, example.shape, recipe)
-        similar = found[(kinds < 0) | (np.abs(np.log(boxes.sizes(found) * zoom / recipe.window)) < math.log(_SIMILAR_SIZE))]
+        similar = found[
+            (kinds < 0) | (np.abs(np.log(boxes.sizes(found) * zoom / recipe.window)) < math.log(_SIMILAR_SIZE))
+        ]
         offsets = np.abs(view.to_image(level.points)[:, None] - boxes.centres(similar))
         on_object = (offsets < similar[:, 2:] / 2 + STRIDE / 2 / zoom).all(2).any(1)
         yield _Seen(level, level.points[~on_object], np.full((len(share.classes), 4), np.nan, np.float32))
@@ -81,7 +97,9 @@ def _sample(points: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarr
     return points[np.sort(rng.permutation(len(points))[:most])]
 
 
-def _misleading(views: Sequence[_Seen], encoder: Encoder | None, most: int, rng: np.random.Generator) -> list[np.ndarray]:
+def _misleading(
+    views: Sequence[_Seen], encoder: Encoder | None, most: int, rng: np.random.Generator
+) -> list[np.ndarray]:
     """The `most` background points of some views that the encoder takes for objects; with no gates, any."""
     if encoder is None:
         total = sum(len(seen.points) for seen in views)
@@ -100,7 +118,9 @@ def extract_lesson(share: Share, encoder_arrays: Bundle | None) -> Bundle:
         views = list(_background(share, example, pyramid, rng))
         chosen = list(zip(views, _misleading(views, encoder, share.background, rng)))
         copies = _objects(share, example, pyramid, rng, relight=not share.recipe.paper)
-        for seen, points in itertools.chain(chosen, ((seen, _sample(seen.points, _LESSON_A_VIEW, rng)) for seen in copies)):
+        for seen, points in itertools.chain(
+            chosen, ((seen, _sample(seen.points, _LESSON_A_VIEW, rng)) for seen in copies)
+        ):
             descriptors.append(seen.level.describe(points))
             offsets.append((seen.targets[:, :2] - points[:, None] / UNIT) * (2 / share.recipe.span))
     return lesson_of(descriptors, offsets, [np.isfinite(offset[..., 0]) for offset in offsets])

@@ -39,7 +39,7 @@ class Recipe:
 
 
 class Gated(NamedTuple):
-    """Features, at pixel `points` of a view, with their (n, classes) log odds of being on an object of the right size."""
+    """Features, at pixel `points` of a view, with (n, classes) log odds of being on an object of its size."""
 
     points: np.ndarray
     descriptors: np.ndarray
@@ -53,7 +53,9 @@ class Gated(NamedTuple):
 class Level:
     """The edge features of one view of an image of `shape`."""
 
-    def __init__(self, picture: np.ndarray, view: View, shape: tuple[int, ...], recipe: Recipe, stride: int = STRIDE) -> None:
+    def __init__(
+        self, picture: np.ndarray, view: View, shape: tuple[int, ...], recipe: Recipe, stride: int = STRIDE
+    ) -> None:
         self._lattice, self._recipe, self._size, self._stride = Lattice(picture), recipe, view.size, stride
         self.points = self._lattice.edge_points(stride)
         self.points = self.points[view.shows_image(self.points, shape)]
@@ -77,4 +79,6 @@ class Level:
         beside = cv2.dilate(promising, np.ones((3, 3), np.uint8))[down, across].astype(bool)
         second = self.respond(self.points[beside & ~sparse], encoder)
         both = Gated(*map(np.concatenate, zip(*(some.only(some.gates.max(1) > _GATE) for some in (first, second)))))
-        return both.only(np.argsort(-both.gates.max(1), kind="stable")[: _MOST_GATED * (1 + len(self.points) // 20_000)])
+        return both.only(
+            np.argsort(-both.gates.max(1), kind="stable")[: _MOST_GATED * (1 + len(self.points) // 20_000)]
+        )

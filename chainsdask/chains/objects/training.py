@@ -75,13 +75,20 @@ def _recipe(lesson: Lesson, fixed: dict[str, Any], workshop: Workshop) -> Recipe
 
 def _likeness(examples: Sequence[Example]) -> Bundle:
     """How well the typical image's thumbnail correlates with that of the one most like it."""
-    small = np.array([cv2.resize(example.read(), (32, 32), interpolation=cv2.INTER_AREA).mean(2).ravel() for example in examples])
+    small = np.array(
+        [cv2.resize(example.read(), (32, 32), interpolation=cv2.INTER_AREA).mean(2).ravel() for example in examples]
+    )
     small = unit_rows(small - small.mean(1, keepdims=True))
     return {"likeness": float(np.median((small @ small.T - 2 * np.eye(len(small))).max(1)))}
 
 
 def _learn(
-    examples: Sequence[Example], fitted: Sequence[Example], classes: Sequence[str], recipe: Recipe, effort: Effort, workshop: Workshop
+    examples: Sequence[Example],
+    fitted: Sequence[Example],
+    classes: Sequence[str],
+    recipe: Recipe,
+    effort: Effort,
+    workshop: Workshop,
 ) -> list[dict[str, Any]]:
     """The arrays of a model of all the examples, and of one of the fitted ones alone."""
     members, numbered = set(fitted), list(enumerate(examples))
@@ -90,7 +97,9 @@ def _learn(
         """Tasks for the fitted examples and then for the others, and how many there are of the first kind."""
         copies = min(views / max(len(usable_boxes([example for _, example in entries], classes)), 1), 64)
         size, each = min(max(len(entries) // 16, 2), 64), max(background // len(entries), 8)
-        kinds = [batches([entry for entry in entries if (entry[1] in members) == inside], size) for inside in (True, False)]
+        kinds = [
+            batches([entry for entry in entries if (entry[1] in members) == inside], size) for inside in (True, False)
+        ]
         return [Share(some, classes, recipe, copies, each) for kind in kinds for some in kind], len(kinds[0])
 
     taught, inside = shares(evenly(numbered, _MOST_EXAMPLES), effort.views // 2, 20 * effort.views)
@@ -100,7 +109,9 @@ def _learn(
         (rough,) = workshop.map("learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4)])
         mined = workshop.map("mine misleading features", extract_lesson, [(share, rough) for share in taught])
         groups = [lessons + mined, lessons[:inside] + mined[:inside]]
-    encoders = workshop.map("learn the embedding", fit_encoder, [(group, 0 if recipe.paper else effort.steps) for group in groups])
+    encoders = workshop.map(
+        "learn the embedding", fit_encoder, [(group, 0 if recipe.paper else effort.steps) for group in groups]
+    )
     views = max(effort.rows // 100, 2 * len(usable_boxes(examples, classes)))
     remembered, inside = shares(numbered, views, effort.rows * (3 if recipe.paper else 1) // 2)
     models = []
@@ -115,11 +126,15 @@ def _learn(
 def _kernel_options(recipe: Recipe, fixed: dict[str, Any]) -> list[Kernels]:
     """The first stands unless another is better."""
     links = [{"gain": 1.0}, {"gain": 10.0}] if recipe.paper else [{"gain": 0.0}, {"gain": 10.0, "power": 0.25}]
-    changes = [link | {"bandwidth": bandwidth} for link in links for bandwidth in (0.2, 0.13, 0.3)]
+    changes: list[dict[str, Any]] = [
+        link | {"bandwidth": bandwidth} for link in links for bandwidth in (0.2, 0.13, 0.3)
+    ]
     return list(dict.fromkeys(Kernels(**change | fields_among(Kernels, fixed)) for change in changes))
 
 
-def _validate(examples: Sequence[Example], classes: Sequence[str], arrays: Bundle, options: Sequence[Kernels]) -> Bundle:
+def _validate(
+    examples: Sequence[Example], classes: Sequence[str], arrays: Bundle, options: Sequence[Kernels]
+) -> Bundle:
     detector = ObjectDetector(gathered(arrays))
     searched = [list(detector.search(example.read(), Scan())) for example in examples]
     matches: dict[str, Any] = {}

@@ -20,7 +20,9 @@ class FeatureGraph:
     def __init__(self, detector: PartDetector, image: np.ndarray, reference: np.ndarray | None) -> None:
         self._look, evidence, estimate = detector.examine(image, reference)
         self._kernels, self._memory, self.reference = detector.kernels, detector.memory, reference
-        self._matches = matches_of(evidence.positions, evidence.rows, evidence.squared, self._memory, self._kernels.descriptor_width)
+        self._matches = matches_of(
+            evidence.positions, evidence.rows, evidence.squared, self._memory, self._kernels.descriptor_width
+        )
         self._ballot = Ballot(self._matches, self._memory["voters"], self._memory["targets"], self._kernels.reach)
         self.points, self.parts = self._look.to_image(evidence.positions), self._look.to_image(estimate.places)
         self.S = source_of(self._matches, self._kernels, reference is not None)
@@ -49,10 +51,16 @@ class FeatureGraph:
     def chain(self, part: int) -> list[int]:
         """The features of the best chain to the one that contributes most to the part's place; none with no answer."""
         contributions = self._contributions(part)
-        return best_chain(self.A, self.S, self._kernels.length, int(contributions.argmax())) if contributions.any() else []
+        return (
+            best_chain(self.A, self.S, self._kernels.length, int(contributions.argmax())) if contributions.any() else []
+        )
 
     def drew_on(self, part: int) -> np.ndarray:
         """Each training example's share of the neighbours behind the part's place."""
-        weights = self._matches.weights * self._contributions(part)[:, None] * self._memory["voters"][self._matches.rows, part]
+        weights = (
+            self._matches.weights
+            * self._contributions(part)[:, None]
+            * self._memory["voters"][self._matches.rows, part]
+        )
         totals = np.bincount(self._memory["example"][self._matches.views].ravel(), weights.ravel())
         return totals / max(totals.sum(), 1e-300)

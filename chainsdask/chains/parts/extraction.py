@@ -47,7 +47,9 @@ def extract_lesson(copies: Copies) -> Bundle:
         descriptors.append(look.describe(which))
         offsets.append(pose - look.positions[which, None])
         to_body = distance_to_limbs(look.positions[which], pose, copies.recipe.limbs)
-        gates.append(np.column_stack([np.linalg.norm(offsets[-1], axis=-1) < _GATE_DISTANCE, to_body < VOTING_DISTANCE]))
+        gates.append(
+            np.column_stack([np.linalg.norm(offsets[-1], axis=-1) < _GATE_DISTANCE, to_body < VOTING_DISTANCE])
+        )
     return lesson_of(descriptors, offsets, gates)
 
 

@@ -69,15 +69,21 @@ def _tasks(entries: Sequence[tuple[int, Subject]], recipe: Recipe, count: int) -
     return [Copies(some, recipe, count) for some in batches(entries, min(max(_VIEWS_A_TASK // count, 1), 32))]
 
 
-def hold_out(subjects: Sequence[Subject], model: Learned, recipe: Recipe, tolerance: float, workshop: Workshop) -> HeldOut:
+def hold_out(
+    subjects: Sequence[Subject], model: Learned, recipe: Recipe, tolerance: float, workshop: Workshop
+) -> HeldOut:
     jobs = [(some, recipe, model.encoder, model.memory) for some in batches(subjects, _SUBJECTS_A_TASK)]
     return HeldOut(workshop.map("validate", search_held_out, jobs), model.memory, model.springs, recipe, tolerance)
 
 
-def try_recipe(fitted: Sequence[Subject], held: Sequence[Subject], tolerance: float, effort: Effort, guess: Recipe, recipe: Recipe) -> Bundle:
+def try_recipe(
+    fitted: Sequence[Subject], held: Sequence[Subject], tolerance: float, effort: Effort, guess: Recipe, recipe: Recipe
+) -> Bundle:
     """The losses of a miniature model, under the best of a few kernels."""
     # Mirrored and turned copies are extra, as they are in full. Sharing a miniature's budget would count against them.
-    share = (0.5 if recipe.mirror is None and guess.mirror else 1) * (0.25 if recipe.rotation < 90 < guess.rotation else 1)
+    share = (0.5 if recipe.mirror is None and guess.mirror else 1) * (
+        0.25 if recipe.rotation < 90 < guess.rotation else 1
+    )
     effort = dataclasses.replace(effort, views=max(round(effort.views * share), 32), rows=round(effort.rows * share))
     most = effort.rows // gated_features(len(fitted[0].points)) // 2
     (model,) = learn([evenly(fitted, max(most, 2))], recipe, effort, Bench())

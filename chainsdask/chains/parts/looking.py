@@ -37,7 +37,9 @@ class Look:
 
     def describe(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
         referenced = self.recipe.radius is not None
-        descriptors = self.lattice.describe(self.points[which], self.recipe.context, not self.recipe.paper, 2 * referenced)
+        descriptors = self.lattice.describe(
+            self.points[which], self.recipe.context, not self.recipe.paper, 2 * referenced
+        )
         if referenced:
             descriptors[:, -2:] = self.positions[which] * _POSITION_WEIGHT
         return descriptors
@@ -73,7 +75,9 @@ def look_at_copy(
     return look, ((pose - look.origin) / UNIT).astype(np.float32)
 
 
-def _look(picture: np.ndarray, shape: tuple[int, ...], view: View, reference: np.ndarray | None, recipe: Recipe) -> Look:
+def _look(
+    picture: np.ndarray, shape: tuple[int, ...], view: View, reference: np.ndarray | None, recipe: Recipe
+) -> Look:
     lattice = Lattice(picture, step=1 if recipe.paper else 3)
     points = lattice.edge_points(min(0.2 * UNIT, 4 * view.zoom) if recipe.paper else _SPACING)
     origin = np.zeros(2) if reference is None else view.from_image(boxes.centres(reference))

@@ -21,7 +21,11 @@ def fit_springs(targets: np.ndarray, free: bool) -> Bundle:
     spreads += np.eye(offsets.shape[-1]) * np.where(seen > 4, _SLACK**2, 1e4)[..., None]
     parents = rooted(poses.spanning_tree(np.linalg.det(spreads)), targets.shape[1])
     children = np.arange(len(parents))
-    return {"parents": parents, "rests": rests[children, parents], "precisions": np.linalg.inv(spreads[children, parents])}
+    return {
+        "parents": parents,
+        "rests": rests[children, parents],
+        "precisions": np.linalg.inv(spreads[children, parents]),
+    }
 
 
 def _measured(offsets: np.ndarray, free: bool) -> np.ndarray:

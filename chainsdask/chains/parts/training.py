@@ -50,13 +50,20 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     guess = Recipe(**vars(first_guess(subjects, lesson.parts, lesson.examples[0].shape)))
     tolerance = given.get("tolerance", guess.tolerance)
     fixed = _fixed(given, lesson, guess)
-    effort, recipe = dataclasses.replace(EFFORT, **fields_among(Effort, fixed)), guess.changed(fields_among(Recipe, fixed))
+    effort, recipe = (
+        dataclasses.replace(EFFORT, **fields_among(Effort, fixed)),
+        guess.changed(fields_among(Recipe, fixed)),
+    )
     if not recipe.paper:
         miniature = Effort(*map(min, dataclasses.astuple(effort), dataclasses.astuple(MINIATURE)))
-        chooser = Chooser(workshop, "try settings", try_recipe, fitted, evenly(held, _MOST_TRIED), tolerance, miniature, recipe)
+        chooser = Chooser(
+            workshop, "try settings", try_recipe, fitted, evenly(held, _MOST_TRIED), tolerance, miniature, recipe
+        )
         recipe = _choose_recipe(recipe, subjects, chooser, fixed)
     whole, partial = learn([subjects, fitted], recipe, effort, workshop)
-    searched = hold_out(evenly(held, _MOST_TRIED // 2 if recipe.paper else _MOST_HELD), partial, recipe, tolerance, workshop)
+    searched = hold_out(
+        evenly(held, _MOST_TRIED // 2 if recipe.paper else _MOST_HELD), partial, recipe, tolerance, workshop
+    )
     kernels = _choose_kernels(searched, workshop, fixed)
     (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
     arrays = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
@@ -96,14 +103,18 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
         values_of("source_width", 0.5, 1.0, 4.0) if referenced else [],
     ]
     leaks = (1.0, 1e-3) if referenced else (1.0,)
-    links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for leak in leaks for power in (0.25, 0.7)]
+    links = [
+        {"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for leak in leaks for power in (0.25, 0.7)
+    ]
     chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
     kernels = Kernels(**fields_among(Kernels, fixed))
     if paper:
         # Its chains are too slow to sum for every width, and it has no gain of 0.
         kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)
         kernels = dataclasses.replace(kernels, gain=fixed.get("gain", 1.0))
-        return chooser.improve(kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leaks[-1]}]], fixed, _KERNEL_MARGIN)
+        return chooser.improve(
+            kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leaks[-1]}]], fixed, _KERNEL_MARGIN
+        )
     kernels = chooser.improve(kernels, [links], fixed, _KERNEL_MARGIN)
     kernels = chooser.improve(kernels, [values_of("stiffness", 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
     link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []

@@ -80,11 +80,15 @@ def read(path: Path) -> Labels:
         if categories and note.category_id is not None and str(note.category_id) not in categories:
             raise UsageError(f"{place}: no category has the id {note.category_id}")
         category = categories.get(str(note.category_id)) or next(iter(categories.values()), _Category(0, "object"))
-        instances[str(note.image_id)].append(with_parts(_instance(note, category, place), category.keypoints or [], parts))
+        instances[str(note.image_id)].append(
+            with_parts(_instance(note, category, place), category.keypoints or [], parts)
+        )
     found = [one for group in instances.values() for one in group]
     labels = Labels(
         parts=parts if any(one.points is not None for one in found) else [],
-        classes=list(dict.fromkeys([*(category.name for category in categories.values()), *(one.name for one in found)])),
+        classes=list(
+            dict.fromkeys([*(category.name for category in categories.values()), *(one.name for one in found)])
+        ),
     )
     locate = Locator(path)
     for image in file.images:

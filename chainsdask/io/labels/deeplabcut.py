@@ -69,7 +69,9 @@ def _read_table(path: Path) -> Labels:
                 raise UsageError(f"{path}, line {row.line}: {part} has only one of x and y")
             if animal in animals:
                 poses[animals.index(animal), labels.parts.index(part)] = point
-        instances = [Instance("animal", points=pose, identity=i) for i, pose in enumerate(poses) if np.isfinite(pose).any()]
+        instances = [
+            Instance("animal", points=pose, identity=i) for i, pose in enumerate(poses) if np.isfinite(pose).any()
+        ]
         if instances:
             add_frame(labels, Frame(locate(name)), instances, f"{path}, line {row.line}")
         else:

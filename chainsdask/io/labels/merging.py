@@ -51,6 +51,4 @@ def add_frame(labels: Labels, frame: Frame, instances: list[Instance], place: st
 
 
 def _content(instances: list[Instance]) -> list[str]:
-    return sorted(
-        str((one.name, one.box) if one.points is None else one.points.round(2).tolist()) for one in instances
-    )
+    return sorted(str((one.name, one.box) if one.points is None else one.points.round(2).tolist()) for one in instances)

@@ -6,8 +6,9 @@ shows no object.
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 import yaml
 
@@ -20,6 +21,14 @@ from chainsdask.records import Frame, Instance, Labels
 _YAML = (".yaml", ".yml")
 
 
+class _Config(msgspec.Struct):
+    names: list[str | int] | dict[int, str | int]
+    train: str | list[str] = "."
+    path: str | None = None
+    kpt_shape: tuple[Annotated[int, msgspec.Meta(ge=0, le=1000)], Literal[2, 3]] = (0, 2)
+    kpt_names: dict[int, list[str]] = msgspec.field(default_factory=dict)
+
+
 def claims(path: Path) -> bool:
     if path.is_file():
         return path.suffix.lower() in _YAML
@@ -29,13 +38,13 @@ def claims(path: Path) -> bool:
 def read(path: Path) -> Labels:
     homes = [path, path / "labels", *path.absolute().parents[:2]] if path.is_dir() else []
     listing = path if path.is_file() else next((h / "data.yaml" for h in homes if (h / "data.yaml").is_file()), None)
-    config = _config(listing) if listing else {}
-    names = config.get("names") or []
+    config = _config(listing) if listing else _Config([])
+    names = config.names
     if not names and (file := next((h / "classes.txt" for h in homes if (h / "classes.txt").is_file()), None)):
         names = [line.strip() for line in read_text(file).split("\n") if line.strip()]
     classes = {key: str(name) for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
-    count, depth = config.get("kpt_shape", (0, 2))
-    parts = [str(name) for name in next(iter(config.get("kpt_names", {}).values()), range(count))]
+    count, depth = config.kpt_shape
+    parts = [str(name) for name in next(iter(config.kpt_names.values()), range(count))]
     labels = Labels(parts=parts, classes=list(classes.values()))
     for image in _listed_images(path, config) if path.is_file() else _images_under(path):
         try:
@@ -48,22 +57,21 @@ def read(path: Path) -> Labels:
     return labels
 
 
-def _config(path: Path) -> dict[str, Any]:
+def _config(path: Path) -> _Config:
     try:
-        config = yaml.safe_load(read_text(path))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"{path}: not readable as YAML: {error}") from None
-    if not isinstance(config, dict) or not isinstance(config.get("names"), list | dict):
-        raise UsageError(f"{path}: neither a YOLO data file (no `names`) nor the config of a labelled DeepLabCut project")
-    return config
+        return msgspec.convert(yaml.safe_load(read_text(path)), _Config)
+    except (yaml.YAMLError, msgspec.ValidationError, ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path}: neither a YOLO data file nor a labelled DeepLabCut project's config: {error}"
+        ) from None
 
 
-def _listed_images(path: Path, config: dict[str, Any]) -> list[Path]:
-    entries, images = config.get("train"), []
-    for entry in map(str, entries if isinstance(entries, list) else [entries]):
+def _listed_images(path: Path, config: _Config) -> list[Path]:
+    images = []
+    for entry in [config.train] if isinstance(config.train, str) else config.train:
         # Exports write ../train/images for a folder that is beside the file.
-        places = [path.parent / str(config.get("path") or "") / entry, path.parent / entry.removeprefix("../")]
-        found = next((place for place in places if place.exists()), None)
+        places = [path.parent / (config.path or "") / entry, path.parent / entry.removeprefix("../")]
+        found = next((place for place in places if os.path.exists(place)), None)
         if found is None:
             raise UsageError(f"{path}: its training images, {entry}, are not found")
         if found.is_dir():
@@ -97,7 +105,7 @@ def _instances(image: Path, classes: dict[int, str], parts: int, depth: int) -> 
     instances = []
     for row, numbers in zip(rows, read_numbers(path, rows)):
         values = np.array(numbers)
-        if len(values) != 5 + parts * depth or not (np.abs(values[1:5]) <= 2).all() or not values[0] % 1 == 0:
+        if len(values) != 5 + parts * depth or not (np.abs(values[1:5]) <= 2).all() or values[0] % 1 != 0:
             expected = "a class and a box in shares of the image" + (f", then {parts} keypoints" if parts else "")
             raise UsageError(f"{path}, line {row.line}: expected {expected}")
         if classes and values[0] not in classes:

@@ -4,13 +4,14 @@ A Dalal-Triggs detector is a single component with no parts.
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from chainsdask.features.hog import CELL, CHANNELS, mirrored
 from chainsdask.method import Bundle
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import responses, window
+from chainsdask.pictorial.filters import places_of, responses, window
 
 PART_SIDE = 6
 FIRST_STIFFNESS, _LEAST_STIFFNESS = 0.1, 0.02
@@ -54,11 +55,15 @@ class Component:
     def mirror(self) -> "Component":
         anchors = np.column_stack([2 * self.shape[1] - PART_SIDE - self.anchors[:, 0], self.anchors[:, 1]])
         moves = np.append(np.tile([-1, 1], len(self.parts)), 1)[:, None]
-        filters = {name: mirrored(getattr(self, name)) for name in ("gate", "root", "parts")}
+        filters: dict[str, Any] = {name: mirrored(getattr(self, name)) for name in ("gate", "root", "parts")}
         corrections = self.corrections * moves * (-1, 1, 1, 1)
-        return dataclasses.replace(self, **filters, anchors=anchors, costs=self.costs * (-1, 1, 1, 1), corrections=corrections)
+        return dataclasses.replace(
+            self, **filters, anchors=anchors, costs=self.costs * (-1, 1, 1, 1), corrections=corrections
+        )
 
-    def sprung_parts(self, fine: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def sprung_parts(
+        self, fine: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The parts' best total for a grid of root places, and their (n, rows, columns, 2) moves.
 
         The grid's first root has its corner at (x, y) `corner` of the `fine` features.
@@ -66,14 +71,18 @@ class Component:
         scores, (linear, square) = responses(fine, self.parts), np.split(self.costs, 2, axis=1)
         rests = self.anchors + corner
         best, where = distance_transform(scores, square, rests - linear / (2 * square), shape, step=2)
-        grid = 2 * np.stack(np.indices(shape)[::-1], -1)
+        grid = 2 * places_of(shape)
         moves = np.stack(np.divmod(where, scores.shape[2])[::-1], -1) - grid - rests[:, None, None]
         return best.sum(0) + np.float32((linear**2 / (4 * square)).sum()), moves
 
     def example(self, root: np.ndarray, fine: np.ndarray, corner: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """The vector whose product with `weights` is the score of one configuration, less the bias."""
-        parts = [window(fine, y, x, (PART_SIDE, PART_SIDE)).ravel() for x, y in (self.anchors + corner + moves).tolist()]
-        return np.concatenate([root.ravel(), *parts, -_MOVE_SCALE * np.hstack([moves, moves**2]).ravel()], dtype=np.float32)
+        parts = [
+            window(fine, y, x, (PART_SIDE, PART_SIDE)).ravel() for x, y in (self.anchors + corner + moves).tolist()
+        ]
+        return np.concatenate(
+            [root.ravel(), *parts, -_MOVE_SCALE * np.hstack([moves, moves**2]).ravel()], dtype=np.float32
+        )
 
     def mirror_example(self, example: np.ndarray) -> np.ndarray:
         """An example of the mirrored component, as one of this."""
@@ -88,7 +97,7 @@ class Component:
         root, parts, costs = self._split(weights)
         costs = np.maximum(costs * _MOVE_SCALE, (-np.inf, -np.inf, _LEAST_STIFFNESS, _LEAST_STIFFNESS))
         costs[:, :2] = np.clip(costs[:, :2], -2 * costs[:, 2:], 2 * costs[:, 2:])
-        gate = {} if len(parts) else {"gate": root, "gate_bias": bias}
+        gate: dict[str, Any] = {} if len(parts) else {"gate": root, "gate_bias": bias}
         return dataclasses.replace(self, root=root, bias=bias, parts=parts, costs=costs, **gate)
 
     def _split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,9 +111,14 @@ class Component:
         """
         change = np.zeros((len(places), 4))
         if moves is not None:
-            change = np.column_stack([moves.reshape(len(places), 2 * len(self.parts)), np.ones(len(places))]) @ self.corrections
+            change = (
+                np.column_stack([moves.reshape(len(places), 2 * len(self.parts)), np.ones(len(places))])
+                @ self.corrections
+            )
         extents = self.extent * np.exp(change[:, 2:])
-        return np.hstack([(places + np.array(self.shape[::-1]) / 2) * CELL + change[:, :2] * self.extent - extents / 2, extents])
+        return np.hstack(
+            [(places + np.array(self.shape[::-1]) / 2) * CELL + change[:, :2] * self.extent - extents / 2, extents]
+        )
 
     def part_boxes(self, place: np.ndarray, moves: np.ndarray) -> np.ndarray:
         return np.hstack([2 * place + self.anchors + moves, np.full(moves.shape, PART_SIDE)]) * CELL / 2

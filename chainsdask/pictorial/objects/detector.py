@@ -9,7 +9,7 @@ from chainsdask import boxes
 from chainsdask.errors import UsageError
 from chainsdask.features.hog import CELL
 from chainsdask.method import Bundle, Scan, gathered, within
-from chainsdask.objects import final_rows, scored
+from chainsdask.objects import UNCALIBRATED, final_rows, scored
 from chainsdask.pictorial.objects.component import Component
 from chainsdask.pictorial.objects.scanning import Hits, confidence_maps, hits_on, levels_of, promising
 from chainsdask.records import box_rows, boxes_of
@@ -29,12 +29,14 @@ class TemplateDetector:
     def __init__(self, arrays: Bundle) -> None:
         self.components = components_in(arrays)
         self._sizes, self._step, self._overlap = tuple(arrays["sizes"]), arrays["scale_step"], arrays["overlap"]
-        self._classes, self._curve = arrays["classes"], arrays.get("curve")
+        self._classes, self._curve = arrays["classes"], arrays.get("curve", UNCALIBRATED)
 
     def hits(self, image: np.ndarray, scan: Scan) -> list[Hits]:
         stride = scan.stride or CELL
         if CELL % stride and stride % CELL:
-            raise UsageError(f"--stride {stride}: HOG cells are {CELL} pixels, so give a divisor or a multiple of {CELL}")
+            raise UsageError(
+                f"--stride {stride}: HOG cells are {CELL} pixels, so give a divisor or a multiple of {CELL}"
+            )
         levels = levels_of(image, self.components, scan.sizes or self._sizes, scan.scale_step or self._step, stride)
         found = []
         for level in levels:
@@ -61,7 +63,9 @@ class TemplateDetector:
         kinds = np.repeat([hits.component.kind for hits in found], [len(hits.scores) for hits in found]).astype(int)
         best = np.argsort(-merits, kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 2_000_000)]
         best = best[boxes.areas(placed[best]) > 0]
-        return final_rows(placed[best], merits[best], kinds[best], np.exp(_SHARPNESS * merits[best]), self._overlap, shape)
+        return final_rows(
+            placed[best], merits[best], kinds[best], np.exp(_SHARPNESS * merits[best]), self._overlap, shape
+        )
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found = self.hits(image, scan)

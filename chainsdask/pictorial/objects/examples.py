@@ -13,7 +13,7 @@ from chainsdask.features.pyramid import Pyramid, Tile
 from chainsdask.features.views import View, view_of
 from chainsdask.method import Bundle, Example
 from chainsdask.objects import boxes_in
-from chainsdask.pictorial.filters import window
+from chainsdask.pictorial.filters import places_of, window
 from chainsdask.pictorial.objects.component import Component
 from chainsdask.pictorial.objects.detector import components_in
 from chainsdask.pictorial.objects.scanning import LEAST_GATE, Hits, Level, hits_on, levels_of, promising
@@ -37,14 +37,18 @@ def _by_component(lists: dict[str, list[list[np.ndarray]]]) -> Bundle:
     return {f"{name}{i}": np.array(rows, np.float32) for name, each in lists.items() for i, rows in enumerate(each)}
 
 
-def first_examples(examples: Sequence[tuple[int, Example]], classes: Sequence[str], arrays: Bundle, negatives: int) -> Bundle:
+def first_examples(
+    examples: Sequence[tuple[int, Example]], classes: Sequence[str], arrays: Bundle, negatives: int
+) -> Bundle:
     """Each box, warped for the component of its class that is nearest in shape, and random windows off the objects."""
     components = components_in(dict(arrays) | {"mirrored": False})
     lists: dict[str, list[list[np.ndarray]]] = {name: [[] for _ in components] for name in ("positives", "negatives")}
     for number, example in examples:
         grey, (found, kinds), rng = grey_of(example.read()), boxes_in(example, classes), np.random.default_rng(number)
         for box, kind in zip(found[kinds >= 0], kinds[kinds >= 0]):
-            misfits = [abs(math.log(c.extent[0] / c.extent[1] * box[3] / box[2])) + 99 * (c.kind != kind) for c in components]
+            misfits = [
+                abs(math.log(c.extent[0] / c.extent[1] * box[3] / box[2])) + 99 * (c.kind != kind) for c in components
+            ]
             nearest = int(np.argmin(misfits))
             lists["positives"][nearest].append(warped(grey, box, components[nearest]).ravel())
         levels = _mined_levels(grey, components, arrays["sizes"], rng)
@@ -52,25 +56,36 @@ def first_examples(examples: Sequence[tuple[int, Example]], classes: Sequence[st
             for level in rng.choice(np.array(levels), negatives):
                 room = np.array(level.features.shape[1::-1]) - component.shape[::-1] + 1
                 place = rng.integers(room.clip(1))
-                if room.min() > 0 and _off_objects(level.to_image(component.boxes(place[None])), component, found, kinds, grey.shape)[0]:
+                if (
+                    room.min() > 0
+                    and _off_objects(level.to_image(component.boxes(place[None])), component, found, kinds, grey.shape)[
+                        0
+                    ]
+                ):
                     own.append(window(level.features, place[1], place[0], component.shape).ravel())
     return _by_component(lists)
 
 
-def _mined_levels(grey: np.ndarray, components: Sequence[Component], sizes: Sequence[float], rng: np.random.Generator) -> list[Level]:
+def _mined_levels(
+    grey: np.ndarray, components: Sequence[Component], sizes: Sequence[float], rng: np.random.Generator
+) -> list[Level]:
     """Levels at scales that differ from round to round, but for the largest, which are slow and mostly flat."""
     window_size = math.sqrt(components[0].extent.prod())
     least = max(sizes[0], window_size * math.sqrt(grey.size / _MINED_PIXELS)) * _MINING_STEP ** rng.uniform(-0.5, 0.5)
     return list(levels_of(grey, components, (least, max(sizes[1], least)), _MINING_STEP))
 
 
-def _off_objects(placed: np.ndarray, component: Component, found: np.ndarray, kinds: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _off_objects(
+    placed: np.ndarray, component: Component, found: np.ndarray, kinds: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
     placed = boxes.clipped(placed, shape)
     in_excused = boxes.intersections(placed, found[kinds < 0]).max(1, initial=0) > 0.5 * boxes.areas(placed)
     return (boxes.overlaps(placed, found[kinds == component.kind]).max(1, initial=0) < _NEGATIVE_OVERLAP) & ~in_excused
 
 
-def latent_examples(examples: Sequence[tuple[int, Example]], classes: Sequence[str], arrays: Bundle, negatives: int, turn: int) -> Bundle:
+def latent_examples(
+    examples: Sequence[tuple[int, Example]], classes: Sequence[str], arrays: Bundle, negatives: int, turn: int
+) -> Bundle:
     """The best-scoring configuration that covers each box, and the `negatives` worst mistakes in each image.
 
     With each positive go its parts' `moves`, and the `changes` that would turn its root's box into the labelled one.
@@ -97,15 +112,32 @@ def latent_examples(examples: Sequence[tuple[int, Example]], classes: Sequence[s
                 lists["moves"][stored].append((hits.moves[i] * side).ravel())
                 lists["changes"][stored].append(np.append(shift, np.log(box[2:] / plain[2:])))
         choose = functools.partial(_mistakes, found, kinds, grey.shape, 2 * negatives)
-        mistakes = [hits for level in _mined_levels(grey, components, arrays["sizes"], rng) for hits in hits_on(level, components, choose)]
-        ranked = sorted(((float(hits.scores[i]), n, i) for n, hits in enumerate(mistakes) for i in np.flatnonzero(hits.scores > _MARGIN)), reverse=True)
+        mistakes = [
+            hits
+            for level in _mined_levels(grey, components, arrays["sizes"], rng)
+            for hits in hits_on(level, components, choose)
+        ]
+        ranked = sorted(
+            (
+                (float(hits.scores[i]), n, i)
+                for n, hits in enumerate(mistakes)
+                for i in np.flatnonzero(hits.scores > _MARGIN).tolist()
+            ),
+            reverse=True,
+        )
         for _, n, i in ranked[:negatives]:
             keep("negatives", mistakes[n], i)
     return _by_component(lists)
 
 
 def _mistakes(
-    found: np.ndarray, kinds: np.ndarray, shape: tuple[int, ...], most: int, level: Level, components: Sequence[Component], maps: Sequence[np.ndarray]
+    found: np.ndarray,
+    kinds: np.ndarray,
+    shape: tuple[int, ...],
+    most: int,
+    level: Level,
+    components: Sequence[Component],
+    maps: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
     """The most promising places that are not on a labelled object."""
     for component, scores in zip(components, maps):
@@ -121,17 +153,20 @@ def _best_cover(
     def covering(level: Level, own: Sequence[Component], maps: Sequence[np.ndarray]) -> list[np.ndarray]:
         masks = []
         for component, scores in zip(own, maps):
-            places = np.column_stack([axis.ravel() for axis in np.indices(scores.shape)[::-1]])
+            places = places_of(scores.shape).reshape(-1, 2)
             overlaps = boxes.overlaps(level.to_image(component.boxes(places)), box[None]).reshape(scores.shape)
             masks.append((overlaps > _POSITIVE_OVERLAP) & (component.kind == kind))
         return masks
 
     size = CELL * (np.max([component.shape[::-1] for component in components], axis=0) + 6)
-    candidates = []
+    candidates: list[Hits] = []
     # The scales and the grid are offset at random, as they will be from the objects that the model meets.
     for power in np.array([-1, 0, 1]) + rng.uniform(-0.5, 0.5):
         zoom = math.sqrt(components[0].extent.prod()) / boxes.sizes(box) * step**power
-        view = View(np.column_stack([zoom * np.eye(2), size / 2 + rng.uniform(-4, 4, 2) - zoom * boxes.centres(box)]), tuple(size.tolist()))
+        view = View(
+            np.column_stack([zoom * np.eye(2), size / 2 + rng.uniform(-4, 4, 2) - zoom * boxes.centres(box)]),
+            tuple(size.tolist()),
+        )
         level = Level(pyramid, Tile(view, pyramid.render(view), (-np.inf, -np.inf, np.inf, np.inf)))
         candidates += hits_on(level, components, covering)
     best = max(candidates, key=lambda hits: hits.scores.max(), default=None)

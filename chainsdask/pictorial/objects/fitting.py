@@ -29,7 +29,10 @@ def _fitted(component: Component, positives: np.ndarray, negatives: np.ndarray, 
     negatives = np.vstack([negatives, np.zeros((1, len(component.weights)), np.float32)])
     if symmetric:
         # A filter that is its own mirror image sees only the symmetric half of an example.
-        positives, negatives = ((rows + mirrored(rows.reshape(-1, *component.root.shape)).reshape(rows.shape)) / 2 for rows in (positives, negatives))
+        positives, negatives = (
+            (rows + mirrored(rows.reshape(-1, *component.root.shape)).reshape(rows.shape)) / 2
+            for rows in (positives, negatives)
+        )
     if len(positives):
         component = component.with_weights(*next(fit_svms([positives], negatives, cost, _BALANCE)))
     return vars(component) | {"kept": negatives[negatives @ component.weights + component.bias > -1.15]}
@@ -39,7 +42,9 @@ def _component(arrays: Bundle) -> Component:
     return Component.from_arrays({key: arrays[key] for key in arrays if key != "kept"})
 
 
-def fit_first(arrays: Bundle, number: int, gathered: Sequence[Bundle], cost: float, symmetric: bool, facing: bool) -> Bundle:
+def fit_first(
+    arrays: Bundle, number: int, gathered: Sequence[Bundle], cost: float, symmetric: bool, facing: bool
+) -> Bundle:
     """From warped boxes. With `facing`, they are first mirrored so that they all face one way."""
     component = _component(arrays)
     positives = _rows(gathered, f"positives{number}", component.root.size, _MOST_POSITIVES)
@@ -49,7 +54,13 @@ def fit_first(arrays: Bundle, number: int, gathered: Sequence[Bundle], cost: flo
         # The way in which examples most differ from their mirror images is which way they face.
         sides = np.linalg.eigh(lopsided @ lopsided.T)[1][:, -1]
         positives = np.where(sides[:, None] > 0, positives, flipped)
-    return _fitted(component, positives, _rows(gathered, f"negatives{number}", component.root.size, _MOST_NEGATIVES), cost, symmetric)
+    return _fitted(
+        component,
+        positives,
+        _rows(gathered, f"negatives{number}", component.root.size, _MOST_NEGATIVES),
+        cost,
+        symmetric,
+    )
 
 
 def fit_again(arrays: Bundle, number: int, mined: Sequence[Bundle], cost: float, symmetric: bool) -> Bundle:
@@ -58,7 +69,9 @@ def fit_again(arrays: Bundle, number: int, mined: Sequence[Bundle], cost: float,
     length = len(component.weights)
     negatives = np.vstack([arrays["kept"], _rows(mined, f"negatives{number}", length, 2 * _MOST_NEGATIVES)])
     hardest = np.argsort(-(negatives @ component.weights), kind="stable")[:_MOST_NEGATIVES]
-    return _fitted(component, _rows(mined, f"positives{number}", length, _MOST_POSITIVES), negatives[hardest], cost, symmetric)
+    return _fitted(
+        component, _rows(mined, f"positives{number}", length, _MOST_POSITIVES), negatives[hardest], cost, symmetric
+    )
 
 
 def add_parts(arrays: Bundle, count: int) -> Bundle:
@@ -73,9 +86,13 @@ def add_parts(arrays: Bundle, count: int) -> Bundle:
         anchors.append((x, y))
     parts = np.array([enlarged[y : y + PART_SIDE, x : x + PART_SIDE] for x, y in anchors]) * np.float32(0.25)
     costs = np.tile([0, 0, FIRST_STIFFNESS, FIRST_STIFFNESS], (count, 1))
-    grown = dataclasses.replace(component, parts=parts, anchors=np.array(anchors), costs=costs, corrections=np.zeros((2 * count + 1, 4)))
+    grown = dataclasses.replace(
+        component, parts=parts, anchors=np.array(anchors), costs=costs, corrections=np.zeros((2 * count + 1, 4))
+    )
     # The bias rises, so that the untrained parts hide no mistake from the first round of mining.
-    return vars(dataclasses.replace(grown, bias=component.bias + 2)) | {"kept": np.zeros((0, len(grown.weights)), np.float32)}
+    return vars(dataclasses.replace(grown, bias=component.bias + 2)) | {
+        "kept": np.zeros((0, len(grown.weights)), np.float32)
+    }
 
 
 def fit_boxes(arrays: Bundle, number: int, mined: Sequence[Bundle], symmetric: bool) -> Bundle:

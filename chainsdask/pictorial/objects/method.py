@@ -66,7 +66,9 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     least, most = size_range(labelled)
     window = settings.window or round(float(np.clip(np.quantile(boxes.sizes(labelled), 0.2), 56, 72)))
     least = settings.least_size or least
-    settings = dataclasses.replace(settings, window=window, least_size=least, most_size=max(settings.most_size or most, least))
+    settings = dataclasses.replace(
+        settings, window=window, least_size=least, most_size=max(settings.most_size or most, least)
+    )
     trainer = _Trainer(classes, settings, lesson.method == "dpm", workshop)
     components = trainer.start(fitted, _blank_components(examples, classes, window, settings.components))
     for _ in range(settings.rounds):
@@ -76,7 +78,9 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         for _ in range(settings.rounds):
             components = trainer.round(fitted, components)
     jobs = [(some, classes, trainer.finished(components)) for some in batches(evenly(held, _MOST_HELD), 8)]
-    (report,) = workshop.map("calibrate scores", assess_held_out, [(workshop.map("validate", _validate, jobs), classes)])
+    (report,) = workshop.map(
+        "calibrate scores", assess_held_out, [(workshop.map("validate", _validate, jobs), classes)]
+    )
     arrays = trainer.finished(trainer.round(examples, components)) | {"curve": report["curve"]}
     return Trained(arrays, vars(settings), report["validation"], report["threshold"])
 
@@ -108,9 +112,15 @@ class _Trainer:
     def _arrays(self, components: Sequence[Bundle]) -> dict[str, Any]:
         settings = self._settings
         arrays = {"components": len(components), "mirrored": self._mirrored, "classes": len(self._classes)}
-        shared = {"sizes": [settings.least_size, settings.most_size], "scale_step": settings.scale_step, "overlap": settings.overlap}
+        shared = {
+            "sizes": [settings.least_size, settings.most_size],
+            "scale_step": settings.scale_step,
+            "overlap": settings.overlap,
+        }
         filed = [under(f"component{i}", component) for i, component in enumerate(components)]
-        return arrays | shared | {key: value for one in filed for key, value in one.items() if not key.endswith(".kept")}
+        return (
+            arrays | shared | {key: value for one in filed for key, value in one.items() if not key.endswith(".kept")}
+        )
 
     def _shares(self, examples: Sequence[Example]) -> list[Sequence[tuple[int, Example]]]:
         return batches(list(enumerate(examples)), min(max(len(examples) // 16, 2), 64))
@@ -125,7 +135,9 @@ class _Trainer:
     def round(self, examples: Sequence[Example], components: Sequence[Bundle]) -> list[Bundle]:
         self._turn += 1
         negatives = max(math.ceil(_NEGATIVES_A_ROUND / len(examples)), 6)
-        jobs = [(some, self._classes, self._arrays(components), negatives, self._turn) for some in self._shares(examples)]
+        jobs = [
+            (some, self._classes, self._arrays(components), negatives, self._turn) for some in self._shares(examples)
+        ]
         self._mined = self._workshop.map("mine hard negatives", latent_examples, jobs)
         fits = [(one, i, self._mined, self._settings.cost, self._symmetric) for i, one in enumerate(components)]
         return self._workshop.map("fit filters", fitting.fit_again, fits)
@@ -139,4 +151,6 @@ class _Trainer:
 
 def _validate(examples: Sequence[Example], classes: Sequence[str], arrays: Bundle) -> Bundle:
     detector = TemplateDetector(arrays)
-    return match_held_out(examples, classes, [detector.merits(detector.hits(e.read(), Scan()), e.shape) for e in examples])
+    return match_held_out(
+        examples, classes, [detector.merits(detector.hits(e.read(), Scan()), e.shape) for e in examples]
+    )

@@ -45,7 +45,7 @@ class Level:
         return np.hstack([view.to_image(found[:, :2] + CELL - 0.5) + 0.5, found[:, 2:] / view.zoom])
 
     def fine(self, corner: np.ndarray, extent: np.ndarray) -> np.ndarray:
-        """Features at twice the resolution, over `extent` (x, y) cells from `corner`, and `_ROAM` of their own beyond."""
+        """Features at twice the resolution, over `extent` (x, y) cells from `corner`, and `_ROAM` beyond."""
         matrix = 2 * self.tile.view.matrix
         matrix[:, 2] += 0.5 - CELL * (2 * (corner + 1) - _ROAM - 1)
         width, height = (CELL * (2 * extent + 2 * _ROAM + 2)).tolist()
@@ -73,7 +73,9 @@ class Hits(NamedTuple):
         return self.component.example(root, self.fine, self.corners[i], self.moves[i])
 
 
-def levels_of(image: np.ndarray, components: Sequence[Component], sizes: tuple[float, float], step: float, stride: int = CELL) -> Iterator[Level]:
+def levels_of(
+    image: np.ndarray, components: Sequence[Component], sizes: tuple[float, float], step: float, stride: int = CELL
+) -> Iterator[Level]:
     """A stride below a cell repeats each level, shifted."""
     pyramid, size = Pyramid(grey_of(image)), math.sqrt(components[0].extent.prod())
     extent = np.max([component.extent for component in components], axis=0)
@@ -95,14 +97,24 @@ def confidence_maps(level: Level, components: Sequence[Component]) -> list[np.nd
     return [maps[i] for i in range(len(components))]
 
 
-def promising(level: Level, components: Sequence[Component], maps: Sequence[np.ndarray], stride: int = CELL, most: int = _MOST_ROOTS_A_TILE) -> list[np.ndarray]:
+def promising(
+    level: Level,
+    components: Sequence[Component],
+    maps: Sequence[np.ndarray],
+    stride: int = CELL,
+    most: int = _MOST_ROOTS_A_TILE,
+) -> list[np.ndarray]:
     """A mask of the places worth going on with, for each map."""
     skip, masks = max(stride // CELL, 1), []
     for component, scores in zip(components, maps):
         masks.append(scores > LEAST_GATE)
         for axis, length in enumerate(scores.shape[::-1]):
             centres = (np.arange(length) + 1 + component.shape[1 - axis] / 2) * CELL
-            owned = (centres >= level.tile.core[axis]) & (centres < level.tile.core[axis + 2]) & (np.arange(length) % skip == 0)
+            owned = (
+                (centres >= level.tile.core[axis])
+                & (centres < level.tile.core[axis + 2])
+                & (np.arange(length) % skip == 0)
+            )
             masks[-1] &= owned[:, None] if axis else owned
     passed = np.concatenate([scores[mask] for scores, mask in zip(maps, masks)])
     most *= 1 + level.features[..., 0].size // 8000
@@ -123,9 +135,13 @@ def hits_on(level: Level, components: Sequence[Component], choose: Choose = prom
             continue
         if not len(component.parts):
             places = np.argwhere(mask)[:, ::-1]
-            yield Hits(level, number, component, places, scores[mask], np.zeros((len(places), 0, 2), int), scores, places)
+            yield Hits(
+                level, number, component, places, scores[mask], np.zeros((len(places), 0, 2), int), scores, places
+            )
             continue
-        count, regions, extents, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8)))
+        count, regions, extents, _ = cv2.connectedComponentsWithStats(
+            cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8))
+        )
         for region in range(1, count):
             left, top, width, height = extents[region, :4].tolist()
             own = np.argwhere(window(mask & (regions == region), top, left, (height, width)))[:, ::-1] + (left, top)
@@ -140,4 +156,6 @@ def _with_parts(level: Level, number: int, component: Component, places: np.ndar
     roots = responses(window(level.features, corner[1], corner[0], tuple(extent[::-1])), component.root[None])[0]
     gains, moves = component.sprung_parts(fine, np.full(2, _ROAM), roots.shape)
     scores = (roots + gains)[y, x] + np.float32(component.bias)
-    return Hits(level, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * (places - corner) + _ROAM)
+    return Hits(
+        level, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * (places - corner) + _ROAM
+    )

@@ -12,7 +12,7 @@ from chainsdask.features.views import View
 from chainsdask.jit import kernel
 from chainsdask.method import Bundle, Scan
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import refined, responses
+from chainsdask.pictorial.filters import places_of, refined, responses
 from chainsdask.pictorial.trees import MaxSum
 from chainsdask.records import DETECTION, point_rows
 from chainsdask.subjects import Framing
@@ -48,27 +48,38 @@ class TreeDetector:
             return Placed(np.full((len(scores), 2), np.nan), np.full((len(scores), 2), -3.0))
         totals = list(scores * np.float32(weight))
         if reference is not None:
-            places = (np.stack(np.indices(shape)[::-1], -1) * CELL + INSET - view.from_image(boxes.centres(reference))) / UNIT
+            places = (places_of(shape) * CELL + INSET - view.from_image(boxes.centres(reference))) / UNIT
             totals[arrays["parents"].index(-1)] -= (places - arrays["home"]) ** 2 @ arrays["tether"]
 
         def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             springs = arrays["stiffness"][child] / CELLS_A_UNIT**2, arrays["rests"][child] * CELLS_A_UNIT
             best, where = distance_transform(own, *springs, shape)
             gained, types = _best_types(best.reshape(len(own), -1), arrays["pairings"][child].astype(np.float32))
-            return gained.reshape(own.shape), types * own[0].size + np.take_along_axis(where.reshape(len(own), -1), types, 0)
+            return gained.reshape(own.shape), types * own[0].size + np.take_along_axis(
+                where.reshape(len(own), -1), types, 0
+            )
 
         types, rows, columns = np.unravel_index(MaxSum(arrays["parents"], totals, message).states(), scores.shape[1:])
         own = scores[np.arange(len(scores)), types]
         cells = np.array([refined(*found) for found in zip(own, rows, columns)])
         heights = own[np.arange(len(own)), rows, columns]
-        return Placed(view.to_image(cells * CELL + INSET), np.column_stack([heights, np.full(len(own), heights.mean())]))
+        return Placed(
+            view.to_image(cells * CELL + INSET), np.column_stack([heights, np.full(len(own), heights.mean())])
+        )
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found, parts = [np.empty(0, DETECTION)], np.arange(self.arrays["blends"].shape[1])
         for instance, reference in enumerate([None] if references is None else references):
             points, cues = self.place(*self.appearance(image, reference), reference, self.arrays["weight"])
             scores = chances(cues[parts], parts, self.arrays["curve"]) * np.isfinite(points[parts, 0])
-            found.append(point_rows(instance, points[parts], scores, self.arrays["tolerance"] * (1 if reference is None else reference[2])))
+            found.append(
+                point_rows(
+                    instance,
+                    points[parts],
+                    scores,
+                    self.arrays["tolerance"] * (1 if reference is None else reference[2]),
+                )
+            )
         return np.concatenate(found)
 
 

@@ -25,15 +25,19 @@ def copied_poses(subjects: Sequence[Subject], framing: Framing, copies: int) -> 
     for subject in subjects:
         for number in range(copies):
             view, pose = framing.copy((1, 1), subject, number, rng, UNIT, MARGIN, around=1)
-            found.append((pose - (0 if subject.reference is None else view.from_image(boxes.centres(subject.reference)))) / UNIT)
+            found.append(
+                (pose - (0 if subject.reference is None else view.from_image(boxes.centres(subject.reference)))) / UNIT
+            )
     return np.array(found)
 
 
 def gather_windows(subjects: Numbered, framing: Framing, copies: int, arrays: Bundle, turn: int) -> Bundle:
-    """For each node and copy, its own window, with its type, and one other: the most misleading, once there are filters."""
+    """For each node and copy, its window and type, and one other window: the most misleading, given filters."""
     arrays = dict(arrays)
     count = len(arrays["parents"])
-    lists: dict[str, list[list[np.ndarray]]] = {name: [[] for _ in range(count)] for name in ("positives", "negatives", "types")}
+    lists: dict[str, list[list[np.ndarray]]] = {
+        name: [[] for _ in range(count)] for name in ("positives", "negatives", "types")
+    }
     for number, subject in subjects:
         image, rng = subject.read(), np.random.default_rng([turn, number])
         for copy in range(turn * copies, (turn + 1) * copies):
@@ -60,15 +64,23 @@ def gather_windows(subjects: Numbered, framing: Framing, copies: int, arrays: Bu
     stored = {f"types{node}": np.array(own, int) for node, own in enumerate(lists.pop("types"))}
     for name, each in lists.items():
         for node, own in enumerate(each):
-            stored[f"{name}{node}"] = np.rint(np.array(own).reshape(len(own), SIDE * SIDE * (CHANNELS + COLOUR_CHANNELS)) * _BYTE).clip(0, 255).astype(np.uint8)
+            stored[f"{name}{node}"] = (
+                np.rint(np.array(own).reshape(len(own), SIDE * SIDE * (CHANNELS + COLOUR_CHANNELS)) * _BYTE)
+                .clip(0, 255)
+                .astype(np.uint8)
+            )
     return stored
 
 
 def fit_node(node: int, windows: Sequence[Bundle], count: int) -> Bundle:
     """One filter for each of the node's `count` types. A type with no example never wins."""
-    positives, negatives, types = (Stacked(windows, f"{name}{node}").whole() for name in ("positives", "negatives", "types"))
+    positives, negatives, types = (
+        Stacked(windows, f"{name}{node}").whole() for name in ("positives", "negatives", "types")
+    )
     filters, biases = np.zeros((count, positives.shape[1]), np.float32), np.full(count, -9, np.float32)
     present = np.unique(types)
-    for kind, fit in zip(present, fit_svms([positives[types == kind] / _BYTE for kind in present], negatives / _BYTE, _COST, _BALANCE)):
+    for kind, fit in zip(
+        present, fit_svms([positives[types == kind] / _BYTE for kind in present], negatives / _BYTE, _COST, _BALANCE)
+    ):
         filters[kind], biases[kind] = fit
     return {"filters": filters.reshape(count, SIDE, SIDE, -1), "biases": biases}

@@ -27,7 +27,11 @@ def plan_nodes(shapes: np.ndarray, star: bool, referenced: bool) -> dict[str, An
     parents = rooted([(root, part) for part in range(count)] if star else poses.spanning_tree(lengths), count, root)
     blends = list(np.eye(count))
     for part, parent in enumerate(parents[:count]):
-        links = 1 if parent < 0 or star else int(np.clip(np.round(np.nan_to_num(lengths[part, parent]) / _LONGEST_LINK), 1, _MOST_LINKS))
+        links = (
+            1
+            if parent < 0 or star
+            else int(np.clip(np.round(np.nan_to_num(lengths[part, parent]) / _LONGEST_LINK), 1, _MOST_LINKS))
+        )
         for link in range(1, links):
             blends.append(blends[parent] + (blends[part] - blends[parent]) * link / links)
             parents.append(parents[part])
@@ -42,7 +46,10 @@ def nodes_of(pose: np.ndarray, blends: np.ndarray) -> np.ndarray:
 
 def limbs_of(nodes: np.ndarray, parents: list[int]) -> np.ndarray:
     """Each node's offset from its parent, and the root's from its first child."""
-    others = [parent if parent >= 0 else next((i for i, p in enumerate(parents) if p == node), node) for node, parent in enumerate(parents)]
+    others = [
+        parent if parent >= 0 else next((i for i, p in enumerate(parents) if p == node), node)
+        for node, parent in enumerate(parents)
+    ]
     return nodes - nodes[..., others, :]
 
 

@@ -120,7 +120,9 @@ class Cluster(contextlib.ExitStack):
                     self._ask_for(left)
                 progress.tick()
                 for position, job in itertools.islice(jobs, max(room - len(flying), 0)):
-                    future = client.submit(_Bound(task, job, compiles), key=f"{name}-{token}-{position}", priority=-position)
+                    future = client.submit(
+                        _Bound(task, job, compiles), key=f"{name}-{token}-{position}", priority=-position
+                    )
                     flying[future] = position
                     future.add_done_callback(finished.put)
                 with contextlib.suppress(queue.Empty):
@@ -178,7 +180,9 @@ class Cluster(contextlib.ExitStack):
     def _notice_compiling(self, _event: Any) -> None:
         if self._watched and time.monotonic() - self._noticed > _SECONDS_BETWEEN_NOTICES:
             self._noticed = time.monotonic()
-            self._watched.say("compiling for this kind of CPU, which happens once; pynndescent's part takes a minute or two")
+            self._watched.say(
+                "compiling for this kind of CPU, which happens once; pynndescent's part takes a minute or two"
+            )
 
 
 class _Bound:

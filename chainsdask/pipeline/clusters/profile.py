@@ -61,5 +61,7 @@ def read_profile(name: StrPath) -> Profile:
     path = Path(name) if Path(name).is_file() else Path(str(shipped[str(name)]))
     profile = read_toml(path, Profile)
     if profile.compile_cache and not re.match(r"[/$]", profile.compile_cache):
-        return msgspec.structs.replace(profile, compile_cache=str(path.absolute().parent / Path(profile.compile_cache).expanduser()))
+        return msgspec.structs.replace(
+            profile, compile_cache=str(path.absolute().parent / Path(profile.compile_cache).expanduser())
+        )
     return profile

@@ -30,12 +30,15 @@ _MOST_FAILED_STARTS = 3
 _SUBMITTED_AT_ONCE = 20
 
 
-def queue_job(profile: Profile, address: str, name: str, keys: Mapping[str, Path], logs: Path, compile_cache: str) -> Any:
+def queue_job(
+    profile: Profile, address: str, name: str, keys: Mapping[str, Path], logs: Path, compile_cache: str
+) -> Any:
     """A dask-jobqueue job, not yet submitted."""
     from dask_jobqueue import lsf, pbs, sge, slurm
 
     minutes = math.ceil(profile.seconds / 60)
     gigabytes = profile.memory_gb * profile.cores
+    own: Any
     kind, own, quiet = {
         "slurm": (slurm.SLURMJob, {"account": profile.account}, ["-o /dev/null"]),
         "pbs": (pbs.PBSJob, {"account": profile.account}, ["-o /dev/null", "-e /dev/null"]),
@@ -79,7 +82,9 @@ class _Submitted:
 class Queue:
     """Keeps as many jobs submitted as there is work for, and replaces those that end."""
 
-    def __init__(self, profile: Profile, address: str, keys: Mapping[str, Path], logs: Path, compile_cache: str) -> None:
+    def __init__(
+        self, profile: Profile, address: str, keys: Mapping[str, Path], logs: Path, compile_cache: str
+    ) -> None:
         self._profile, self._logs = profile, logs
         self._make = lambda name: queue_job(profile, address, name, keys, logs, compile_cache)
         self._jobs: dict[str, _Submitted] = {}
@@ -122,7 +127,9 @@ class Queue:
 
     def _is_listed(self, submitted: _Submitted) -> bool:
         submitted.listed = time.monotonic()
-        listing = subprocess.run([*_LISTING[self._profile.scheduler], submitted.job.job_id], capture_output=True, text=True)
+        listing = subprocess.run(
+            [*_LISTING[self._profile.scheduler], submitted.job.job_id], capture_output=True, text=True
+        )
         return submitted.job.job_id in listing.stdout
 
     def _drop(self, name: str) -> None:

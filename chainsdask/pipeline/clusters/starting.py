@@ -43,7 +43,9 @@ def started(profile: Profile, shared: Path) -> Iterator[tuple[Client, Tend]]:
     """A new cluster. `shared` is a folder that the nodes can reach, for keys and logs."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(_SCHEDULER_SETTINGS))
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chainsdask-", ignore_cleanup_errors=True)))
+        scratch = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="chainsdask-", ignore_cleanup_errors=True))
+        )
         if profile.scheduler == "local":
             client = stack.enter_context(_scheduler({"host": commands.LOOPBACK}, None))
             command = commands.local_command(client.scheduler.address, profile.most_workers or 1, scratch)
@@ -55,8 +57,16 @@ def started(profile: Profile, shared: Path) -> Iterator[tuple[Client, Tend]]:
         client = stack.enter_context(_scheduler(place | {"protocol": "tls://"}, security))
         address, cache = client.scheduler.address, profile.compile_cache or _private_folder(shared.parent)
         if profile.scheduler == "allocation":
-            words = [commands.remote_python(profile), "-m", commands.WORKER_MODULE, address, *commands.remote_options(profile, keys)]
-            script = "\n".join([*commands.remote_prologue(profile, logs / "workers.log", cache), "exec " + " ".join(words)])
+            words = [
+                commands.remote_python(profile),
+                "-m",
+                commands.WORKER_MODULE,
+                address,
+                *commands.remote_options(profile, keys),
+            ]
+            script = "\n".join(
+                [*commands.remote_prologue(profile, logs / "workers.log", cache), "exec " + " ".join(words)]
+            )
             yield client, stack.enter_context(_process([*profile.launch, "bash", "-c", script], logs / "workers.log"))
         else:
             queue = stack.enter_context(contextlib.closing(Queue(profile, address, keys, logs, cache)))
@@ -69,9 +79,17 @@ def _busy_workers(dask_scheduler: Scheduler) -> dict[str, bool]:
 
 @contextlib.contextmanager
 def _scheduler(place: Mapping[str, Any], security: Security | None) -> Iterator[Client]:
-    options = {**place, "port": 0, "dashboard": True, "dashboard_address": f"{commands.LOOPBACK}:0", "security": security}
+    options = {
+        **place,
+        "port": 0,
+        "dashboard": True,
+        "dashboard_address": f"{commands.LOOPBACK}:0",
+        "security": security,
+    }
     with (
-        SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security, silence_logs=logging.CRITICAL) as cluster,
+        SpecCluster(
+            scheduler={"cls": Scheduler, "options": options}, security=security, silence_logs=logging.CRITICAL
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -95,7 +113,9 @@ def _process(command: list[str], log: Path) -> Iterator[Tend]:
 
     def tend(_wanted: int) -> None:
         if process.poll() is not None:
-            raise ChainsdaskError(f"the workers have stopped. The end of their log:\n{log.read_text(errors='replace')[-1500:]}")
+            raise ChainsdaskError(
+                f"the workers have stopped. The end of their log:\n{log.read_text(errors='replace')[-1500:]}"
+            )
 
     try:
         yield tend

@@ -1,0 +1,147 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from chainsdask.chains import graph, learning
+from chainsdask.chains.inference import R, best_chain, chain_weights
+from chainsdask.chains.kernels import Kernels, matches_of, strengths_of
+from chainsdask.chains.selection import best_features, likelihood_ratios
+from chainsdask.chains.votes import Ballot
+
+
+def small_graph(count, seed):
+    rng = np.random.default_rng(seed)
+    links = np.exp(rng.normal(0, 4, (count, count))) * (rng.random((count, count)) < 0.6) * (1 - np.eye(count))
+    return links, rng.random(count) * (rng.random(count) < 0.8)
+
+
+def walks(links, length):
+    """Every walk of up to `length` features, with the product of its links."""
+    for size in range(1, length + 1):
+        for walk in itertools.product(range(len(links)), repeat=size):
+            yield walk, np.prod([links[j, k] for k, j in itertools.pairwise(walk)])
+
+
+@given(st.integers(1, 5), st.integers(1, 4), st.integers(0, 999))
+def test_matrix_inference_equals_enumerating_walks(count, length, seed):
+    links, source = small_graph(count, seed)
+    plain, powered = np.zeros((2, count, count))
+    for walk, weight in walks(links, length):
+        plain[walk[-1], walk[0]] += weight
+        powered[walk[-1], walk[0]] += weight**R
+    best = (powered @ source**R) ** (1 / R)
+    for inference, expected in {
+        "marginal": plain @ source,
+        "mixed": best,
+        "map": best,
+        "entrywise": powered ** (1 / R) @ source,
+    }.items():
+        np.testing.assert_allclose(
+            chain_weights(sparse.coo_array(links), source, length, inference), expected, rtol=1e-9
+        )
+
+
+@given(st.integers(2, 5), st.integers(0, 999))
+def test_the_best_chain_is_the_heaviest_walk(count, seed):
+    links, source = small_graph(count, seed)
+    weights = {walk: weight * source[walk[0]] for walk, weight in walks(links, 4) if walk[-1] == 0}
+    assert weights[tuple(best_chain(sparse.coo_array(links), source, 4, 0))] == pytest.approx(max(weights.values()))
+
+
+@pytest.fixture
+def scene(rng):
+    """Test features whose neighbours are all the training features."""
+    memory = {
+        "positions": rng.uniform(0, 2, (18, 2)).astype("f4"),
+        "views": np.arange(18, dtype="i4") // 6,
+        "on_object": rng.random(18) < 0.8,
+    }
+    memory |= {"voters": np.tile(memory["on_object"][:, None], 2), "targets": rng.uniform(0, 2, (3, 2, 2)).astype("f4")}
+    positions, squared = rng.uniform(0, 2, (9, 2)).astype("f4"), rng.uniform(0, 0.5, (9, 18)).astype("f4")
+    return memory, squared, matches_of(positions, np.tile(np.arange(18, dtype="i4"), (9, 1)), squared, memory, 0.15)
+
+
+def test_the_pair_join_equals_a_kernel_density_over_pairs(scene):
+    memory, squared, matches = scene
+    at, stored, kernel = matches.positions, memory["positions"], np.exp(-squared / 0.15)
+    expected = np.zeros((9, 9))
+    for j, k, a, b in np.ndindex(9, 9, 18, 18):
+        if (
+            memory["views"][a] == memory["views"][b]
+            and memory["on_object"][[a, b]].all()
+            and 0.5 <= np.linalg.norm(at[j] - at[k]) <= 1.5
+        ):
+            misfit = ((at[j] - at[k] - stored[a] + stored[b]) ** 2).sum()
+            expected[j, k] += kernel[j, a] * kernel[k, b] * np.exp(-misfit / (2 * 0.3**2))
+    world = kernel.sum(1)
+    np.testing.assert_allclose(
+        graph.pair_density(matches, 0.3, least=0).toarray(), expected / np.outer(world, world), atol=1e-5
+    )
+    on_object = kernel @ memory["on_object"]
+    np.testing.assert_allclose(
+        graph.adjacency(matches, 0.3).toarray(), expected / np.outer(world, on_object), atol=2e-3
+    )
+
+
+def test_the_star_model_is_chains_of_one_feature(scene):
+    matches = scene[2]
+    star = strengths_of(matches, Kernels(gain=0.0), referenced=True)
+    np.testing.assert_allclose(star, graph.source_vector(matches, Kernels.source_width, 1.0))
+    np.testing.assert_allclose(strengths_of(matches, Kernels(gain=30.0, length=1), referenced=True), star)
+    assert not np.allclose(strengths_of(matches, Kernels(gain=30.0), referenced=True), star)
+
+
+@pytest.mark.parametrize("inference", ["marginal", "map"])
+def test_the_peak_is_the_top_of_the_posterior(scene, rng, inference):
+    memory, _, matches = scene
+    ballot, strengths = Ballot(matches, memory["voters"], memory["targets"], reach=1.0), rng.random(9)
+    peaks = (ballot.likeliest if inference == "map" else ballot.peaks)(strengths, 0.25, 5)
+    grid, power = np.mgrid[-2:4:0.05, -2:4:0.05].reshape(2, -1).T, R if inference == "map" else 1
+    for target, own in enumerate(peaks):
+        x, y, height = own[own[:, 2].argmax()]
+        posterior = ((ballot.density(target, np.vstack([(x, y), grid]), 0.25) * strengths) ** power).sum(1) ** (
+            1 / power
+        )
+        assert posterior[0] > 0.9 * posterior.max()
+        assert height == pytest.approx(posterior[0], rel=0.03)
+
+
+def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
+    truth, votes = np.zeros((1, 2), "f4"), rng.normal(0, 3, (300, 10, 1, 2)).astype("f4")
+    votes[100:200] *= 0.02
+    squared = np.zeros((300, 10), "f4")
+    votes[:50], squared[:50] = 0, np.inf  # Vouched for only by their own run.
+    assert np.flatnonzero(best_features(likelihood_ratios(votes, squared, truth, 0.15))).tolist() == list(
+        range(100, 200)
+    )
+
+
+def test_the_network_s_gradient_equals_finite_differences(rng):
+    network = learning.Network(12, 2, 3, rng)
+    signal, gates = rng.normal(size=(5, 12)).astype("f4"), rng.random((5, 3)) < 0.5
+    cells = rng.integers(7, size=(5, 2, 2))
+    offsets = (np.sinh((cells - 3) / 1.25) / 3.6).astype("f4")
+
+    def loss():
+        output = signal.astype(float)
+        for i in range(3):
+            output = (np.maximum(output, 0) if i else output) @ network.weights[i] + network.biases[i]
+        learned, logits = output[:, :32], output[:, 32:]
+        odds = (
+            6 * learned / np.linalg.norm(learned, axis=1, keepdims=True) @ network.weights[3] + network.biases[3]
+        ).reshape(5, 2, -1)
+        right = np.take_along_axis(odds, (cells @ [1, 7])[..., None], 2)[..., 0]
+        return (np.log(np.exp(odds).sum(2)) - right).sum() + (np.logaddexp(0, logits) - gates * logits).sum()
+
+    network.differentiate(signal, offsets, gates)
+    for i in np.argsort(-np.abs(network.slopes))[:4000:200]:
+        before, losses = network.values[i], []
+        for step in (1e-3, -1e-3):
+            network.values[i] = before + step
+            losses.append(loss())
+        network.values[i] = before
+        assert network.slopes[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)

@@ -1,0 +1,42 @@
+import cv2
+import numpy as np
+
+from chainsdask.features.hog import FLAT, hog, mirrored
+
+
+def plain_hog(grey):
+    padded = np.pad(grey.astype(float), 1, "edge")
+    gx, gy = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
+    # A vertical gradient is halfway between two directions, and goes to the one on the right.
+    directions = np.rint(np.arctan2(gy, gx + 1e-6) / (np.pi / 9)).astype(int) % 18
+    down, across = ((1 - np.abs((np.arange(n) - 3.5) / 8 - np.arange(n // 8)[:, None])).clip(0) for n in grey.shape)
+    signed = np.einsum(
+        "ry,cx,yxk->rck", down, across, np.hypot(gx, gy)[..., None] * (directions[..., None] == np.arange(18))
+    )
+    cells = np.dstack([signed, signed[..., :9] + signed[..., 9:]])
+    energy, features = (cells[..., 18:] ** 2).sum(2), np.zeros((len(down) - 2, len(across) - 2, 32))
+    for y, x, v, u in np.ndindex(*features.shape[:2], 2, 2):
+        clipped = np.minimum(
+            cells[y + 1, x + 1] / np.sqrt(energy[y + v : y + v + 2, x + u : x + u + 2].sum() + FLAT), 0.2
+        )
+        features[y, x, :27] += clipped / 2
+        features[y, x, 27 + 2 * v + u] = clipped.sum() / 8
+    return features
+
+
+def test_fast_hog_equals_a_plain_one(rng):
+    grey = cv2.GaussianBlur(rng.integers(0, 256, (56, 72), np.uint8), (0, 0), 1.5)
+    np.testing.assert_allclose(hog(grey), plain_hog(grey), atol=1e-5)
+
+
+def test_mirrored_features_are_those_of_the_mirrored_picture(rng):
+    grey = rng.integers(0, 256, (48, 64), np.uint8)
+    assert (
+        np.abs(mirrored(hog(grey)) - hog(grey[:, ::-1].copy())).mean()
+        < 0.002
+        < np.abs(hog(grey) - hog(grey[:, ::-1].copy())).mean()
+    )
+
+
+def test_a_picture_too_small_for_a_cell_has_no_features():
+    assert hog(np.zeros((10, 100), np.uint8)).size == 0

@@ -1,0 +1,80 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chainsdask.pictorial.distance import distance_transform
+from chainsdask.pictorial.filters import responses
+from chainsdask.pictorial.objects.component import Component
+from chainsdask.pictorial.objects.scanning import hits_on, levels_of
+from chainsdask.pictorial.trees import MaxSum, rooted, through_table
+
+sides, seeds = st.integers(1, 9), st.integers(0, 9999)
+
+
+@given(sides, sides, sides, sides, st.sampled_from([1, 2, 0.7]), seeds)
+def test_the_distance_transform_equals_brute_force(rows, columns, down, across, step, seed):
+    rng = np.random.default_rng(seed)
+    scores = np.where(rng.random((2, rows, columns)) < 0.3, -np.inf, rng.integers(-3, 4, (2, rows, columns)))
+    stiffness, anchors = np.exp(rng.normal(-1, 2, (2, 2))), rng.normal(0, 3, (2, 2))
+    best, where = distance_transform(scores, stiffness, anchors, (down, across), step)
+    places = np.stack(np.indices((rows, columns))[::-1], -1)
+    for n, y, x in np.ndindex(best.shape):
+        totals = scores[n] - (places - step * np.array([x, y]) - anchors[n]) ** 2 @ stiffness[n]
+        np.testing.assert_allclose([best[n, y, x], totals.flat[where[n, y, x]]], totals.max(), rtol=1e-5, atol=1e-5)
+
+
+@given(st.integers(1, 6), seeds)
+def test_max_sum_equals_brute_force_on_any_tree(count, seed):
+    rng = np.random.default_rng(seed)
+    parents = rooted([(node, int(rng.integers(node))) for node in range(1, count)], count, int(rng.integers(count)))
+    scores = [rng.normal(size=rng.integers(1, 4)) for _ in range(count)]
+    tables = [rng.normal(size=(len(scores[parent]), len(own))) for parent, own in zip(parents, scores)]
+
+    def total(states):
+        return sum(
+            scores[i][state] + (tables[i][states[parents[i]], state] if parents[i] >= 0 else 0)
+            for i, state in enumerate(states)
+        )
+
+    solved = MaxSum(parents, scores, lambda child, own: through_table(own, tables[child]))
+    best = max(map(total, itertools.product(*(range(len(own)) for own in scores))))
+    assert (solved.best.max(), total(solved.states())) == pytest.approx((best, best))
+
+
+@given(sides, sides, st.integers(1, 4), st.integers(1, 4), seeds)
+def test_filter_responses_equal_plain_correlation(rows, columns, height, width, seed):
+    rng = np.random.default_rng(seed)
+    features, filters = (
+        rng.normal(size=(rows, columns, 8)).astype("f4"),
+        rng.normal(size=(3, height, width, 8)).astype("f4"),
+    )
+    scores = responses(features, filters)
+    assert scores.shape == (3, max(rows - height + 1, 0), max(columns - width + 1, 0))
+    for n, y, x in np.ndindex(scores.shape):
+        assert scores[n, y, x] == pytest.approx((features[y : y + height, x : x + width] * filters[n]).sum(), abs=1e-4)
+
+
+def test_a_configuration_s_score_is_its_example_times_the_weights_also_when_mirrored(rng):
+    rigid = Component.rigid(0, np.array([40.0, 32.0]), rng.normal(0, 0.02, (4, 5, 32)).astype("f4"), 0.3)
+    springs = {
+        "anchors": np.array([[0, 1], [3, 2]]),
+        "costs": np.array([[0.02, -0.01, 0.05, 0.03]] * 2),
+        "corrections": np.zeros((5, 4)),
+    }
+    component = dataclasses.replace(rigid, parts=rng.normal(0, 0.05, (2, 6, 6, 32)).astype("f4"), **springs)
+    pair = [component, component.mirror()]
+    found = [
+        hits
+        for level in levels_of(rng.integers(0, 256, (70, 90), np.uint8), pair, (36, 36), 1.2)
+        for hits in hits_on(level, pair)
+    ]
+    assert {hits.number for hits in found} == {0, 1}
+    assert any(hits.moves.any() for hits in found)
+    for hits in found:
+        examples = [hits.example(i) for i in range(len(hits.scores))]
+        examples = [hits.component.mirror_example(one) if hits.number else one for one in examples]
+        np.testing.assert_allclose(np.array(examples) @ component.weights + component.bias, hits.scores, atol=1e-3)

@@ -1,0 +1,83 @@
+"""What several test files use."""
+
+import csv
+import subprocess
+import sys
+import time
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+SMALL_PARTS = {"views": 400, "steps": 400, "rows": 24_000, "scale": 1, "context": 0, "rotation": 180, "mirror": True}
+SMALL_OBJECTS = {"views": 400, "steps": 600, "rows": 20_000}
+COMMAND = [sys.executable, "-m", "chainsdask"]
+
+
+def cli(*words, **options):
+    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+
+
+def start_cli(*words, **options):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def table_of(run):
+    return (run / "detections.csv").read_bytes()
+
+
+def stored_batches(run):
+    """Each finished batch, and when it was written."""
+    return {path.parent: path.stat().st_mtime_ns for path in run.glob("sequences/*/[0-9]*-*/zarr.json")}
+
+
+def save_image(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes())
+    return path
+
+
+def numbered_frame(number):
+    """Shows its number in binary, in stripes that survive compression."""
+    bits = (number >> np.arange(12) & 1).astype(np.uint8) * 255
+    return np.ascontiguousarray(np.broadcast_to(np.repeat(bits, 8)[None, :, None], (64, 96, 3)))
+
+
+def number_shown(frame):
+    return int(((frame[32, 4::8, 0] > 128) << np.arange(12)).sum())
+
+
+def write_numbered(path, count, codec="libx264", gaps=None, options=None):
+    """`gaps` are the frames' durations in hundredths of a second."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(
+            codec,
+            25,
+            options={"g": "20", "bf": "2", "sc_threshold": "1000000000" if "mpeg" in codec else "0"} | (options or {}),
+        )
+        stream.width, stream.height, stream.pix_fmt = 96, 64, "yuv420p"
+        if gaps is not None:
+            stream.codec_context.time_base = Fraction(1, 100)
+        for number in range(count):
+            frame = av.VideoFrame.from_ndarray(numbered_frame(number), format="rgb24")
+            if gaps is not None:
+                frame.pts, frame.time_base = int(np.sum(gaps[:number])), Fraction(1, 100)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path

@@ -31,7 +31,7 @@ def given_settings(kind: Any, given: Change) -> dict[str, Any]:
         checked = msgspec.convert(plain, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"wrong setting: {error}") from None
-    return {name: value for name, value in vars(checked).items() if value is not None}
+    return {name: getattr(checked, name) for name in names if getattr(checked, name) is not None}
 
 
 def fields_among(kind: Any, settings: Change) -> dict[str, Any]:

@@ -49,6 +49,13 @@ def is_cropped(examples: Sequence[Example], classes: Sequence[str]) -> bool:
     return bool(np.median([share for share in filled if share]) > 0.9)
 
 
+def is_clipped(examples: Sequence[Example], classes: Sequence[str]) -> bool:
+    """Whether the labels' boxes stop at the image's border. Crops cannot say, and their objects are whole."""
+    own = [(usable_boxes([example], classes), example.shape) for example in examples]
+    inside = np.concatenate([boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found) for found, shape in own])
+    return bool((inside < 0.95).mean() < 0.002) and not is_cropped(examples, classes)
+
+
 def size_range(labelled: np.ndarray) -> tuple[float, float]:
     """The sizes to search: those of the labelled boxes, with a wide margin."""
     least, most = np.quantile(boxes.sizes(labelled), [0.02, 1])
@@ -62,14 +69,17 @@ def final_rows(
     weights: np.ndarray,
     overlap: float,
     shape: tuple[int, ...],
+    clipped: bool,
 ) -> np.ndarray:
     """Rows for the boxes that survive suppression within their class, best first, with their merits as scores.
 
     Each is blended with its near twins by `weights`.
     """
     rows, most = [np.empty(0, DETECTION)], MOST_BOXES * max(shape[0] * shape[1] // 2_000_000, 1)
+    inside = boxes.clipped(found, shape)
+    found = inside if clipped else found
     for kind in np.unique(kinds).tolist():
-        own = np.flatnonzero(kinds == kind)
+        own = np.flatnonzero((kinds == kind) & (boxes.areas(inside) > 0))
         kept = boxes.suppress(found[own], merits[own], overlap, most)
         rows.append(box_rows(boxes.blended(found[own], weights[own], kept), merits[own][kept], kind))
     joined = np.concatenate(rows)

@@ -35,7 +35,7 @@ class Finder:
                     np.vstack([references, reference]),
                     np.append(merits, chance * poses[-1]["score"].mean()),
                 )
-            if self._anchor is None and not several and merits.max(initial=0) > 2 * threshold:
+            if self._anchor is None and not several and merits.max(initial=0) > 1.5 * threshold:
                 break
         # The cascade has no scores, so the parts found from a face are what tell it from a false one.
         kept = boxes.suppress(references, merits, 0.3, len(poses) if several else 1)
@@ -47,8 +47,9 @@ class Finder:
     def _candidates(self, image: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """References and their chances, in ever more costly attempts."""
         if self._anchor is None:
-            for tilt in _TILTS:
-                faces = find_faces(image, tuple(self._arrays["widths"]), tilt)[:_MOST_FACES]
+            least, low, high, most = self._arrays["widths"]
+            for widths, tilt in [*(((low, high), tilt) for tilt in _TILTS), ((high, most), 0), ((least, low), 0)]:
+                faces = find_faces(image, widths, tilt)[:_MOST_FACES]
                 yield faces, np.ones(len(faces))
             return
         rows = self._anchor.detect(image, None, Scan())

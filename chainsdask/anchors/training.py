@@ -78,9 +78,9 @@ class _Anchor:
         found = self.boxes_for(np.array(own)) if (own := poses.posed(example.instances)) else np.zeros((0, 4))
         return found[np.isfinite(found[:, 0])]
 
-    def widths(self, points: np.ndarray) -> tuple[float, float]:
+    def widths(self, points: np.ndarray, smaller: float = _SMALLER, larger: float = _LARGER) -> tuple[float, float]:
         least, most = np.quantile(self.boxes_for(points)[:, 2], [0.1, 0.9])
-        return float(least * _SMALLER), float(most * _LARGER)
+        return float(least * smaller), float(most * larger)
 
     def lesson(self, lesson: Lesson, points: np.ndarray, effort: dict[str, Any]) -> Lesson:
         """For an object detector of the part with its surroundings, which show its scale."""
@@ -96,6 +96,7 @@ class _Anchor:
             "span": _SURROUND,
             "context": 1,
             "colour": True,
+            "clipped": False,
             "least_size": max(least * _SURROUND, 4),
             "most_size": max(most * _SURROUND, 4),
             "mirror": order is not None and order[self.part] == self.part,
@@ -146,4 +147,5 @@ def _face_anchor(lesson: Lesson, points: np.ndarray, workshop: Workshop) -> tupl
     part = int(np.nanargmin(poses.median(np.linalg.norm(offsets, axis=-1))))
     factor = rough.factor * float(poses.median(faces[:, 2] / rough.boxes_for(faced)[:, 2]))
     anchor = dataclasses.replace(rough, part=part, factor=factor, shift=tuple(poses.median(offsets[:, part]).tolist()))
-    return anchor, {"widths": anchor.widths(points), "threshold": _FACE_THRESHOLD}
+    (least, most), (low, high) = anchor.widths(points), anchor.widths(points, 0.85, 1.2)
+    return anchor, {"widths": [least, low, high, most], "threshold": _FACE_THRESHOLD}

@@ -21,7 +21,13 @@ labeled-data/v/img1.png,5.5,6,,
 labeled-data/v/img2.png,,,,
 """
 POSES = {"img0.png": [[[1.5, 2.25], [30, 40]]], "img1.png": [[[5.5, 6], [np.nan, np.nan]]]}
-PLAIN = "image,label,x,y\nimg0.png,nose,1.5,2.25\nimg0.png,tail,30,40\nimg1.png,nose,5.5,6\nimg1.png,tail,,\nimg2.png,nose,,\n"
+PLAIN = """image,label,x,y
+img0.png,nose,1.5,2.25
+img0.png,tail,30,40
+img1.png,nose,5.5,6
+img1.png,tail,,
+img2.png,nose,,
+"""
 VOC = """<annotation><filename>old-name.png</filename><path>C:\\gone\\img0.png</path>
 <object><name>cat</name>
 <difficult>1</difficult>

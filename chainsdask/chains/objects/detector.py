@@ -8,7 +8,7 @@ import numpy as np
 
 from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.kernels import NEIGHBOURS, Kernels, matches_of, strengths_of
+from chainsdask.chains.kernels import Kernels, matches_of, strengths_of
 from chainsdask.chains.objects.looking import MARGIN, STRIDE, Level, Recipe
 from chainsdask.chains.objects.voting import object_peaks
 from chainsdask.features.lattice import UNIT
@@ -17,6 +17,8 @@ from chainsdask.index.search import Index
 from chainsdask.method import Bundle, Scan, within
 from chainsdask.objects import UNCALIBRATED, final_rows, scored
 
+# Half as many as for parts: an object has far more features to vote for it.
+_NEIGHBOURS = 12
 _MOST_CANDIDATES = 3000
 
 
@@ -49,7 +51,7 @@ class ObjectDetector:
                 )
                 if len(features.points):
                     neighbours = self._index.search(
-                        self._encoder.vectors(features.descriptors, features.learned), NEIGHBOURS
+                        self._encoder.vectors(features.descriptors, features.learned), _NEIGHBOURS
                     )
                     chances = 0.5 + 0.5 * np.tanh(features.gates.max(1) / 2) if features.gates.size else np.ones(1)
                     yield Searched(
@@ -80,7 +82,7 @@ class ObjectDetector:
         best = np.vstack(found)
         best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
         return final_rows(
-            best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape
+            best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape, self.recipe.clipped
         )
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:

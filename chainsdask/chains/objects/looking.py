@@ -13,7 +13,7 @@ from chainsdask.features.views import View
 
 STRIDE = 6
 MARGIN = 9
-_FIRST_GATE, _GATE = -3.0, -2.5
+_FIRST_GATE, _GATE = -1.5, -1.0
 _MOST_GATED = 1200
 
 
@@ -30,6 +30,8 @@ class Recipe:
     scale_step: float = 1.25
     overlap: float = 0.4
     """Of two boxes that share more of their union than this, one is suppressed."""
+    clipped: bool = False
+    """Whether boxes stop at the image's border."""
     selection: Selection = "near"
     paper: bool = False
 

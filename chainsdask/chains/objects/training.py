@@ -19,7 +19,7 @@ from chainsdask.chains.objects.looking import Recipe
 from chainsdask.chains.settings import ChainSettings, Effort
 from chainsdask.choosing import Fraction, Pixels, Ratio, fields_among, given_settings
 from chainsdask.method import Bundle, Example, Lesson, Scan, Trained, Workshop, batches, evenly, gathered, under, within
-from chainsdask.objects import assess_held_out, is_cropped, match_held_out, size_range, split_boxed, usable_boxes
+from chainsdask.objects import assess_held_out, is_clipped, is_cropped, match_held_out, size_range, split_boxed, usable_boxes
 
 EFFORT = Effort(views=4000, steps=4000, rows=200_000)
 _MOST_EXAMPLES, _MOST_HELD = 1500, 160
@@ -31,6 +31,7 @@ _LEAST_GAIN_IN_AP = 0.003
 @dataclasses.dataclass(frozen=True)
 class Settings(ChainSettings):
     span: Annotated[float, msgspec.Meta(ge=1, le=8)] | None = None
+    clipped: bool | None = None
     colour: bool | None = None
     least_size: Pixels | None = None
     most_size: Pixels | None = None
@@ -70,7 +71,8 @@ def _recipe(lesson: Lesson, fixed: dict[str, Any], workshop: Workshop) -> Recipe
     if lesson.preset == "paper":
         span = round(float(np.clip(np.median(boxes.sizes(labelled)) / _PAPER_PATCH, 2, 5)), 2)
         recipe = Recipe(span, sizes, selection="ratio", paper=True)
-    return dataclasses.replace(recipe, **fields_among(Recipe, fixed))
+    clipped = is_clipped(lesson.examples, lesson.classes)
+    return dataclasses.replace(recipe, **{"clipped": clipped} | fields_among(Recipe, fixed))
 
 
 def _likeness(examples: Sequence[Example]) -> Bundle:

@@ -29,6 +29,7 @@ class TemplateDetector:
     def __init__(self, arrays: Bundle) -> None:
         self.components = components_in(arrays)
         self._sizes, self._step, self._overlap = tuple(arrays["sizes"]), arrays["scale_step"], arrays["overlap"]
+        self._clipped = arrays["clipped"]
         self._classes, self._curve = arrays["classes"], arrays.get("curve", UNCALIBRATED)
 
     def hits(self, image: np.ndarray, scan: Scan) -> list[Hits]:
@@ -58,14 +59,12 @@ class TemplateDetector:
 
     def merits(self, found: list[Hits], shape: tuple[int, ...]) -> np.ndarray:
         """Rows whose scores are the SVM's."""
-        placed = boxes.clipped(np.vstack([np.zeros((0, 4)), *(hits.boxes() for hits in found)]), shape)
+        placed = np.vstack([np.zeros((0, 4)), *(hits.boxes() for hits in found)])
         merits = np.concatenate([[], *(hits.scores for hits in found)])
         kinds = np.repeat([hits.component.kind for hits in found], [len(hits.scores) for hits in found]).astype(int)
         best = np.argsort(-merits, kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 2_000_000)]
-        best = best[boxes.areas(placed[best]) > 0]
-        return final_rows(
-            placed[best], merits[best], kinds[best], np.exp(_SHARPNESS * merits[best]), self._overlap, shape
-        )
+        weights = np.exp(_SHARPNESS * merits[best])
+        return final_rows(placed[best], merits[best], kinds[best], weights, self._overlap, shape, self._clipped)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found = self.hits(image, scan)

@@ -15,6 +15,7 @@ from chainsdask.method import Bundle, Example, Lesson, Scan, Trained, Workshop, 
 from chainsdask.objects import (
     assess_held_out,
     boxes_in,
+    is_clipped,
     is_cropped,
     match_held_out,
     size_range,
@@ -46,6 +47,8 @@ class Settings:
     """The SVM's C."""
     rounds: Annotated[int, Meta(ge=1, le=20)] = 2
     """Of mining with roots alone, and as many again with parts."""
+    clipped: bool | None = None
+    """Whether boxes stop at the image's border, as the labels' do or do not."""
     scale_step: Ratio = 1.15
     overlap: Fraction = 0.4
 
@@ -69,6 +72,8 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     settings = dataclasses.replace(
         settings, window=window, least_size=least, most_size=max(settings.most_size or most, least)
     )
+    if settings.clipped is None:
+        settings = dataclasses.replace(settings, clipped=is_clipped(examples, classes))
     trainer = _Trainer(classes, settings, lesson.method == "dpm", workshop)
     components = trainer.start(fitted, _blank_components(examples, classes, window, settings.components))
     for _ in range(settings.rounds):
@@ -116,6 +121,7 @@ class _Trainer:
             "sizes": [settings.least_size, settings.most_size],
             "scale_step": settings.scale_step,
             "overlap": settings.overlap,
+            "clipped": settings.clipped,
         }
         filed = [under(f"component{i}", component) for i, component in enumerate(components)]
         return (

@@ -1,7 +1,8 @@
 """The tracker: a HOG filter for each object, and springs along a tree between them.
 
-It departs from the paper in four ways. A spring's rest vector is where the objects' velocities predict, so that objects
-may drift apart. Each object is searched near its own prediction. Features include colour. Sizes change slowly.
+It departs from the paper in these ways. A spring's rest vector is where the objects' velocities predict, so that
+objects may drift apart. Each object is searched near its own prediction, and further off while it is hidden. Features
+include colour. Sizes change slowly. An object that is behind another does not learn.
 """
 
 import dataclasses
@@ -18,19 +19,25 @@ from chainsdask.features.pyramid import Pyramid
 from chainsdask.features.views import View
 from chainsdask.method import Bundle
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import refined, responses, window
+from chainsdask.pictorial.filters import places_of, refined, responses, window
 from chainsdask.pictorial.svm import fit_svms
 from chainsdask.pictorial.trees import MaxSum, rooted
 from chainsdask.poses import distances, spanning_tree
 from chainsdask.records import box_rows
 
-_WINDOW = 64
-_REACH = 3
+_WINDOW = 80
+_REACH, _WIDE_REACH = 4, 10
+_CONVINCING = 0.6
 _FIRST_NEGATIVES = 50
 _USUAL_RATE = 0.1
-_CAUTION = 0.5
-_SCALE_STEP, _SCALE_RATE = 1.08, 0.15
-_VELOCITY_RATE = 0.15
+# The paper's 1 / (2 K), far larger here: features are not of unit length, and small steps drift less.
+_CAUTION = 300.0
+# A filter does not learn while more of its object than this is behind another.
+_PARTLY_HIDDEN = 0.2
+# A filter does better on the frame that it was fitted to than on any other.
+_FIRST_USUAL = 0.6
+_SCALE_STEP, _SCALE_RATE = 1.08, 0.08
+_VELOCITY_RATE = 0.07
 _LEAST_IN_VIEW = 0.1
 
 
@@ -67,7 +74,7 @@ class Tracker:
             "velocities": np.zeros((count, 2)),
             "confidences": np.ones(count),
             "usual": np.ones(count),
-            "age": np.zeros(1, int),
+            "sightings": np.zeros(count),
         }
         tracker, pyramid = cls(state, settings), Pyramid(image)
         for i in range(count):
@@ -87,7 +94,7 @@ class Tracker:
         return hog_and_colour(pyramid.render(view))
 
     def _first_filter(self, pyramid: Pyramid, i: int) -> None:
-        """An SVM of the marked box against random windows around it, with the margin then widened near it."""
+        """An SVM of the marked box against random windows around it."""
         weights, wide = self.state[f"filter{i}"], 2 * _REACH
         features, rng = self._features(pyramid, i, self.state["centres"][i], wide), np.random.default_rng(0)
         places = [place for place in np.ndindex(2 * wide + 1, 2 * wide + 1) if math.dist(place, (wide, wide)) > 1.5]
@@ -98,7 +105,8 @@ class Tracker:
             ]
         )
         weights[:] = next(fit_svms([windows[:1]], windows[1:], 1.0, _FIRST_NEGATIVES))[0].reshape(weights.shape) / 2
-        self._learn(pyramid, i, rate=1.0)
+        near = window(features, wide - _REACH, wide - _REACH, tuple(np.add(weights.shape, 2 * _REACH)))
+        self.state["usual"][i] = max(_FIRST_USUAL * self._contrasts(i, near)[_REACH, _REACH], 1e-3)
 
     def _scores(self, i: int, features: np.ndarray) -> np.ndarray:
         return responses(features, self.state[f"filter{i}"][None])[0]
@@ -108,8 +116,9 @@ class Tracker:
         scores = self._scores(i, features)
         return scores - np.median(scores)
 
-    def _update(self, i: int, features: np.ndarray, row: int, column: int) -> None:
-        """A passive-aggressive step: the true place should outscore each other by one less their overlap."""
+    def _update(self, i: int, features: np.ndarray) -> None:
+        """A passive-aggressive step: the middle place should outscore each other by one less their overlap."""
+        row = column = _REACH
         weights, scores = self.state[f"filter{i}"], self._scores(i, features)
         shared = [
             (1 - np.abs(np.arange(n) - at) / length).clip(0)
@@ -123,35 +132,50 @@ class Tracker:
 
     def step(self, image: np.ndarray) -> None:
         state, pyramid = self.state, Pyramid(image)
-        state["age"] += 1
         state["centres"] += state["velocities"]
+        in_sight = state["confidences"] >= self._settings.threshold
         state["confidences"][:] = 0
         present = np.flatnonzero(self._share_in_view(image.shape) > _LEAST_IN_VIEW).tolist()
         # An object that has left stays gone: its filter would only latch on to whoever passes next.
         state["velocities"][np.setdiff1d(np.arange(len(state["centres"])), present)] = 0
         features = [self._features(pyramid, i, state["centres"][i], _REACH) for i in present]
         scores = [self._contrasts(i, own) / state["usual"][i] for i, own in zip(present, features)]
-        for i, scored, (row, column) in zip(present, scores, self._best_places(present, scores)):
+        covered = self._covered(present)
+        for i, scored, share, (row, column) in zip(present, scores, covered, self._best_places(present, scores)):
             confidence = state["confidences"][i] = np.clip(scored[row, column], 0, 1)
             if confidence < self._settings.threshold:
+                self._look_around(pyramid, i, in_sight)
                 continue
             move = (refined(scored, row, column) - _REACH) * self._cell(i)
             state["centres"][i] += move
-            state["velocities"][i] += max(_VELOCITY_RATE, 1 / state["age"][0]) * move
-            if self._settings.scales:
-                self._resize(pyramid, i)
-            self._learn(pyramid, i, _USUAL_RATE)
+            state["sightings"][i] += 1
+            state["velocities"][i] += max(_VELOCITY_RATE, 1 / state["sightings"][i]) * move
+            if share < _PARTLY_HIDDEN:
+                state["usual"][i] *= 1 + _USUAL_RATE * (scored[row, column] - 1)
+                if self._settings.scales:
+                    self._resize(pyramid, i)
+                self._update(i, self._features(pyramid, i, state["centres"][i], _REACH))
+
+    def _look_around(self, pyramid: Pyramid, i: int, in_sight: np.ndarray) -> None:
+        """Move a hidden object to a convincing place further off, unless another object is in sight there."""
+        state = self.state
+        scores = self._contrasts(i, self._features(pyramid, i, state["centres"][i], _WIDE_REACH)) / state["usual"][i]
+        places = state["centres"][i] + (places_of(scores.shape).reshape(-1, 2) - _WIDE_REACH) * self._cell(i)
+        others = boxes.around(state["centres"], state["extents"])[in_sight & (np.arange(len(in_sight)) != i)]
+        free = scores.ravel() * (boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) < 0.3)
+        if free.max() > _CONVINCING:
+            state["centres"][i] = places[free.argmax()]
+
+    def _covered(self, present: list[int]) -> np.ndarray:
+        """The share of each object that is behind another. On the ground, the lower in the frame is the nearer."""
+        found = boxes.around(self.state["centres"][present], self.state["extents"][present])
+        feet = found[:, 1] + found[:, 3]
+        return (boxes.intersections(found, found) * (feet > feet[:, None])).max(1, initial=0) / boxes.areas(found)
 
     def _resize(self, pyramid: Pyramid, i: int) -> None:
         features = [self._features(pyramid, i, self.state["centres"][i], 0, _SCALE_STEP**k) for k in (-1, 0, 1)]
         tried = np.array([[np.vdot(own, self.state[f"filter{i}"]) for own in features]])
         self.state["extents"][i] *= _SCALE_STEP ** (_SCALE_RATE * (refined(tried, 0, int(tried.argmax()))[0] - 1))
-
-    def _learn(self, pyramid: Pyramid, i: int, rate: float) -> None:
-        """Take the object's present place as true."""
-        features, usual = self._features(pyramid, i, self.state["centres"][i], _REACH), self.state["usual"]
-        self._update(i, features, _REACH, _REACH)
-        usual[i] += rate * (max(self._contrasts(i, features)[_REACH, _REACH], 1e-3) - usual[i])
 
     def _best_places(self, present: list[int], scores: list[np.ndarray]) -> list[tuple[int, int]]:
         """The row and column in each object's map that make the best configuration."""

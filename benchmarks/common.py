@@ -1,0 +1,58 @@
+"""What the benchmarks share."""
+
+import argparse
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+import chainsdask
+
+
+def parser(description, sections=()):
+    own = argparse.ArgumentParser(description=description)
+    own.add_argument("--data", type=Path, help="the folder of labelled sets that docs/benchmarks.md describes")
+    own.add_argument("--work", type=Path, required=True, help="a folder for models, which later runs reuse")
+    if sections:
+        own.add_argument("--only", nargs="+", choices=sections, default=sections)
+    return own
+
+
+def model_of(options, name, labels, **how):
+    return chainsdask.train(labels, options.work / name, quiet=True, **how)
+
+
+def command(*words):
+    """The seconds that a command takes, and the peak resident megabytes of its driver and of its largest worker.
+
+    The driver's process holds the scheduler. A worker is counted with its decoder.
+    """
+    start, peaks = time.perf_counter(), [0.0, 0.0]
+    started = subprocess.Popen([sys.executable, "-m", "chainsdask", *map(str, words)], stdout=subprocess.DEVNULL)
+    process = psutil.Process(started.pid)
+
+    def watch():
+        while started.poll() is None:
+            try:
+                decoders = [child for child in process.children(recursive=True) if "_serve" in child.cmdline()[-1]]
+                pairs = [one.memory_info().rss + one.parent().memory_info().rss for one in decoders if one.ppid() != process.pid]
+                peaks[:] = max(peaks[0], process.memory_info().rss / 1e6), max([peaks[1], *(size / 1e6 for size in pairs)])
+            except (psutil.Error, IndexError, AttributeError):
+                pass
+            time.sleep(0.5)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if started.wait():
+        raise SystemExit(f"failed: chainsdask {' '.join(map(str, words))}")
+    return time.perf_counter() - start, *peaks
+
+
+def table(*headings):
+    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}", flush=True)
+
+
+def row(*cells):
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) and cell < 100 else f"{cell:,.0f}" if isinstance(cell, float | int) else str(cell) for cell in cells) + " |", flush=True)

@@ -38,8 +38,15 @@ def command(*words):
         while started.poll() is None:
             try:
                 decoders = [child for child in process.children(recursive=True) if "_serve" in child.cmdline()[-1]]
-                pairs = [one.memory_info().rss + one.parent().memory_info().rss for one in decoders if one.ppid() != process.pid]
-                peaks[:] = max(peaks[0], process.memory_info().rss / 1e6), max([peaks[1], *(size / 1e6 for size in pairs)])
+                pairs = [
+                    one.memory_info().rss + one.parent().memory_info().rss
+                    for one in decoders
+                    if one.ppid() != process.pid
+                ]
+                peaks[:] = (
+                    max(peaks[0], process.memory_info().rss / 1e6),
+                    max([peaks[1], *(size / 1e6 for size in pairs)]),
+                )
             except (psutil.Error, IndexError, AttributeError):
                 pass
             time.sleep(0.5)
@@ -55,4 +62,16 @@ def table(*headings):
 
 
 def row(*cells):
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) and cell < 100 else f"{cell:,.0f}" if isinstance(cell, float | int) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| "
+        + " | ".join(
+            f"{cell:.3g}"
+            if isinstance(cell, float) and cell < 100
+            else f"{cell:,.0f}"
+            if isinstance(cell, float | int)
+            else str(cell)
+            for cell in cells
+        )
+        + " |",
+        flush=True,
+    )

@@ -22,7 +22,10 @@ ABLATION = {
 
 
 def scenes_of(options):
-    return [(read_frame(frame), some) for frame, some in read_labels([options.data / options.set / "test.json"]).frames.items()]
+    return [
+        (read_frame(frame), some)
+        for frame, some in read_labels([options.data / options.set / "test.json"]).frames.items()
+    ]
 
 
 def trained(options, method, settings):

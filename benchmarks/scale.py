@@ -34,7 +34,11 @@ def film(options, frames):
 
 def labels_of(options, count):
     path, rng = options.work / f"people-{count}.json", np.random.default_rng(1)
-    return path if path.exists() else drawn.save_scenes([drawn.people(rng, decoys=0, size=0.8, side=SIDE) for _ in range(count)], path)
+    return (
+        path
+        if path.exists()
+        else drawn.save_scenes([drawn.people(rng, decoys=0, size=0.8, side=SIDE) for _ in range(count)], path)
+    )
 
 
 def fresh(options):
@@ -52,7 +56,12 @@ def workers(options):
     for count in (1, 2):
         with Cluster(options.work, workers=count) as cluster:
             chainsdask.detect(model, video, fresh(options), frames=":1024", cluster=cluster, quiet=True)
-            row(count, stage_of(chainsdask.detect(model, video, fresh(options), cluster=cluster, quiet=True).path, "detect")["rate"])
+            row(
+                count,
+                stage_of(chainsdask.detect(model, video, fresh(options), cluster=cluster, quiet=True).path, "detect")[
+                    "rate"
+                ],
+            )
 
 
 def frames(options):
@@ -90,7 +99,10 @@ def videos(options):
         session.map("store", _trivial_batch, [(session.folder, batch) for batch in plan.undone[:3200:2]])
         start = time.perf_counter()
         resumed = plan_run(inputs, slice(None), None, session, session.folder)
-        row(f"seconds to resume, with {len(plan.undone) - len(resumed.undone):,} batches done", time.perf_counter() - start)
+        row(
+            f"seconds to resume, with {len(plan.undone) - len(resumed.undone):,} batches done",
+            time.perf_counter() - start,
+        )
     row("peak MB of driver and scheduler", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 
 
@@ -115,7 +127,15 @@ def _peak():
 
 def index(options):
     """A worker's memory is set by the size of a shard, not by that of the index."""
-    table("index rows", "shards", "MB on disk", "seconds to build", "peak worker MB", "recall of 25", "microseconds a query")
+    table(
+        "index rows",
+        "shards",
+        "MB on disk",
+        "seconds to build",
+        "peak worker MB",
+        "recall of 25",
+        "microseconds a query",
+    )
     for rows in options.index_rows:
         with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda header: None) as session:
             workshop = StoredWorkshop(session, session.folder / "work")

@@ -13,6 +13,9 @@ from chainsdask.method import Bundle, Workshop
 _Choice = TypeVar("_Choice")
 Change = Mapping[str, Any]
 
+# A gain in a frame's loss far below this is not worth a change, however steady it is.
+_LEAST_ERROR = 0.01
+
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Degrees = Annotated[float, msgspec.Meta(ge=0, le=180)]
@@ -42,7 +45,7 @@ def fields_among(kind: Any, settings: Change) -> dict[str, Any]:
 def advantage(losses: np.ndarray, baseline: np.ndarray) -> float:
     """By how many standard errors the per-frame `losses` are below the `baseline` on the same frames."""
     gains = baseline - losses
-    return float(gains.mean() / (gains.std() / len(gains) ** 0.5 + 1e-9))
+    return float(gains.mean() / (gains.var() / len(gains) + _LEAST_ERROR**2) ** 0.5)
 
 
 class Chooser:

@@ -58,7 +58,7 @@ def people(rng: np.random.Generator, count: int = 1, decoys: int = 2, size: floa
     Several people stand so close that each has the others' hands within its own reach.
     """
     image, middle = backdrop(rng, side, side), complex(*(side / 2 + rng.uniform(-8, 8, 2)))
-    spread = 1.7 * FACE * size * np.exp(2j * np.pi * (np.arange(count) / count + rng.random())) * (count > 1)
+    spread = FACE * size * np.exp(2j * np.pi * (np.arange(count) / count + rng.random())) * (count > 1)
     heads, arms = middle + spread, list[np.ndarray]()
     while len(arms) < count + decoys:
         arm = _arm(rng, heads[len(arms) % count], size)

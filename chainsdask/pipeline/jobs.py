@@ -112,9 +112,9 @@ def run(job: StrPath, *, dry_run: bool = False, **where: Unpack[Where]) -> dict[
         where |= {name: value for name, value in compute.items() if value is not None}  # type: ignore[typeddict-item]
     try:
         labelled = _check(steps)
-        cluster = Cluster(
-            Path(next(steps[name]["out"] for name in ("detect", "track", "train") if name in steps)).parent, **where
-        )
+        out = Path(next(steps[name]["out"] for name in ("detect", "track", "train") if name in steps))
+        # The cluster outlives each step, so its logs and keys go beside their folders.
+        cluster = Cluster(out.with_name(f".{out.name}"), **where)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     if dry_run:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -48,10 +47,8 @@ def writing(
     with Lock(folder) as lock:
         accept(read_header(folder, kind))
         sweep(folder)
-        if not isinstance(where.get("cluster"), Cluster):
-            for keys in folder.glob(".cluster/keys-*"):  # Left by a driver that was killed.
-                shutil.rmtree(keys, ignore_errors=True)
         with Progress(command, folder, where.get("quiet", False), lock.check) as progress, cluster as running:
+            running.sweep()
             yield Session(folder, progress, running)
 
 

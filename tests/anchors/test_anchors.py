@@ -14,7 +14,7 @@ def crowd(data):
     rng = np.random.default_rng(3)
     for name, count in (("train", 50), ("test", 16)):
         drawn.save_scenes(
-            [drawn.people(rng, count=3, decoys=0, side=300) for _ in range(count)], data / f"crowd-{name}.json"
+            [drawn.people(rng, count=3, decoys=2, side=300) for _ in range(count)], data / f"crowd-{name}.json"
         )
     return data / "crowd-train.json", data / "crowd-test.json"
 

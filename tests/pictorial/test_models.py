@@ -80,7 +80,7 @@ def test_springs_prevent_the_switches_of_independent_trackers(tmp_path, where):
     for name, settings in (("springs", {}), ("independent", {"springs": 0})):
         run = chainsdask.track(frames, truths, tmp_path / name, settings=settings, **where)
         figures[name] = chainsdask.evaluate(run.path, truths, **where)["unseen"]
-    assert figures["springs"]["overlap_50"] > 0.95
+    assert figures["springs"]["overlap_50"] > max(0.85, figures["independent"]["overlap_50"])
     assert figures["springs"]["identity_switches"] == 0 < figures["independent"]["identity_switches"]
 
 

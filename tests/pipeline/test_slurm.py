@@ -6,6 +6,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -83,7 +84,7 @@ def test_from_sbatch_to_detections_through_a_cancel_and_a_requeue(slurm, site):
     run = folder / "slurm-run"
     driver = slurm("sbatch", "--parsable", ROOT / "cluster/driver.sbatch", "slurm job.toml", "slurm.toml", cwd=folder)
     wait_for(lambda: stored_batches(run), 150)
-    (keys,) = folder.glob(".cluster/keys-*")
+    (keys,) = folder.glob(".slurm-run/.cluster/keys-*")
     assert [stat.S_IMODE(path.stat().st_mode) for path in (keys, keys / "key")] == [0o700, 0o600]
     slurm("scancel", "--name=chainsdask-worker")
     done = len(stored_batches(run))
@@ -92,13 +93,14 @@ def test_from_sbatch_to_detections_through_a_cancel_and_a_requeue(slurm, site):
     wait_for(lambda: slurm("squeue", "--noheader", "--format=%T", f"--jobs={driver}") == "PENDING")
     before = stored_batches(run)
     assert len(before) < 12
+    time.sleep(3)  # SLURM refuses a start in the same second as the stop, and by itself would wait two minutes.
     slurm("scontrol", "update", f"JobId={driver}", "StartTime=now")
     log = finish(slurm, folder)
     assert table_of(run) == expected, log
     assert before.items() <= stored_batches(run).items()
     assert f"@{socket.gethostname()}" in log.partition("ssh -N -L ")[2]
-    assert not list(folder.glob(".cluster/keys-*"))
-    workers = "".join(path.read_text() for path in folder.glob(".cluster/*.log"))
+    assert not list(folder.glob(".slurm-run/.cluster/keys-*"))
+    workers = "".join(path.read_text() for path in folder.glob(".slurm-run/.cluster/*.log"))
     assert ("tls://127.0.0." in workers, "tcp://" in workers) == (True, False)
     # Only the first worker compiled: the code is in the shared cache, and nobody was told of a second time.
     assert log.count("compiling for this kind of CPU") == 1

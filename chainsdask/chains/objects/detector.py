@@ -82,7 +82,13 @@ class ObjectDetector:
         best = np.vstack(found)
         best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
         return final_rows(
-            best[:, :4], np.log(best[:, 4]), best[:, 5].astype(int), best[:, 4] ** 2, self.recipe.overlap, shape, self.recipe.clipped
+            best[:, :4],
+            np.log(best[:, 4]),
+            best[:, 5].astype(int),
+            best[:, 4] ** 2,
+            self.recipe.overlap,
+            shape,
+            self.recipe.clipped,
         )
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:

@@ -19,7 +19,15 @@ from chainsdask.chains.objects.looking import Recipe
 from chainsdask.chains.settings import ChainSettings, Effort
 from chainsdask.choosing import Fraction, Pixels, Ratio, fields_among, given_settings
 from chainsdask.method import Bundle, Example, Lesson, Scan, Trained, Workshop, batches, evenly, gathered, under, within
-from chainsdask.objects import assess_held_out, is_clipped, is_cropped, match_held_out, size_range, split_boxed, usable_boxes
+from chainsdask.objects import (
+    assess_held_out,
+    is_clipped,
+    is_cropped,
+    match_held_out,
+    size_range,
+    split_boxed,
+    usable_boxes,
+)
 
 EFFORT = Effort(views=4000, steps=4000, rows=200_000)
 _MOST_EXAMPLES, _MOST_HELD = 1500, 160

@@ -102,10 +102,8 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
         values_of("descriptor_width", 0.07, 0.15, 0.3),
         values_of("source_width", 0.5, 1.0, 4.0) if referenced else [],
     ]
-    leaks = (1.0, 1e-3) if referenced else (1.0,)
-    links = [
-        {"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for leak in leaks for power in (0.25, 0.7)
-    ]
+    leak = 1e-3 if referenced else 1.0
+    links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
     chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
     kernels = Kernels(**fields_among(Kernels, fixed))
     if paper:
@@ -113,9 +111,11 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
         kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)
         kernels = dataclasses.replace(kernels, gain=fixed.get("gain", 1.0))
         return chooser.improve(
-            kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leaks[-1]}]], fixed, _KERNEL_MARGIN
+            kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leak}]], fixed, _KERNEL_MARGIN
         )
-    kernels = chooser.improve(kernels, [links], fixed, _KERNEL_MARGIN)
+    # Chains that start at the reference come first. Those that may start anywhere must then do better.
+    for options in (links, [link | {"leak": 1.0} for link in links]):
+        kernels = chooser.improve(kernels, [options], fixed, _KERNEL_MARGIN)
     kernels = chooser.improve(kernels, [values_of("stiffness", 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
     link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
     return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)

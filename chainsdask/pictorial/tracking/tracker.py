@@ -43,7 +43,7 @@ _LEAST_IN_VIEW = 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    springs: Annotated[float, Meta(ge=0)] = 0.02
+    springs: Annotated[float, Meta(ge=0)] = 0.06
     """The cost of stretching a spring by a cell. At 0, the objects are tracked independently."""
     structure: Literal["spanning", "star"] = "spanning"
     inertia: Annotated[float, Meta(ge=0)] = 0.02
@@ -162,7 +162,9 @@ class Tracker:
         scores = self._contrasts(i, self._features(pyramid, i, state["centres"][i], _WIDE_REACH)) / state["usual"][i]
         places = state["centres"][i] + (places_of(scores.shape).reshape(-1, 2) - _WIDE_REACH) * self._cell(i)
         others = boxes.around(state["centres"], state["extents"])[in_sight & (np.arange(len(in_sight)) != i)]
-        free = scores.ravel() * (boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) < 0.3)
+        free = scores.ravel() * (
+            boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) < 0.3
+        )
         if free.max() > _CONVINCING:
             state["centres"][i] = places[free.argmax()]
 

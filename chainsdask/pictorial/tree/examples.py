@@ -6,7 +6,7 @@ import numpy as np
 
 from chainsdask import boxes
 from chainsdask.features.hog import CELL, CHANNELS, COLOUR_CHANNELS, hog_and_colour
-from chainsdask.method import Bundle, Stacked
+from chainsdask.method import Bundle, Stacked, gathered
 from chainsdask.pictorial.filters import responses, window
 from chainsdask.pictorial.svm import fit_svms
 from chainsdask.pictorial.tree.detector import INSET, MARGIN, SIDE, UNIT
@@ -33,7 +33,7 @@ def copied_poses(subjects: Sequence[Subject], framing: Framing, copies: int) -> 
 
 def gather_windows(subjects: Numbered, framing: Framing, copies: int, arrays: Bundle, turn: int) -> Bundle:
     """For each node and copy, its window and type, and one other window: the most misleading, given filters."""
-    arrays = dict(arrays)
+    arrays = gathered(arrays)
     count = len(arrays["parents"])
     lists: dict[str, list[list[np.ndarray]]] = {
         name: [[] for _ in range(count)] for name in ("positives", "negatives", "types")

@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import itertools
 import queue
+import shutil
 import socket
 import time
 import uuid
@@ -69,6 +70,12 @@ class Cluster(contextlib.ExitStack):
         from dask.system import CPU_COUNT
 
         return self._profile.most_workers or CPU_COUNT
+
+    def sweep(self) -> None:
+        """Remove the keys that a killed driver left. Only the holder of the lock may."""
+        if self._client is None:
+            for keys in self._shared.glob(".cluster/keys-*"):
+                shutil.rmtree(keys, ignore_errors=True)
 
     def run(
         self,

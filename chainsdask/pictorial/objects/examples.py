@@ -9,18 +9,18 @@ import numpy as np
 
 from chainsdask import boxes
 from chainsdask.features.hog import CELL, grey_of, hog
-from chainsdask.features.pyramid import Pyramid, Tile
+from chainsdask.features.pyramid import Pyramid, zooms_for
 from chainsdask.features.views import View, view_of
 from chainsdask.method import Bundle, Example
 from chainsdask.objects import boxes_in
 from chainsdask.pictorial.filters import places_of, window
 from chainsdask.pictorial.objects.component import Component
 from chainsdask.pictorial.objects.detector import components_in
-from chainsdask.pictorial.objects.scanning import LEAST_GATE, Hits, Level, hits_on, levels_of, promising
+from chainsdask.pictorial.objects.scanning import LEAST_GATE, Hits, Level, hits_on, margin_for, promising
 
 _POSITIVE_OVERLAP, _NEGATIVE_OVERLAP = 0.68, 0.3
 _MARGIN = -1.05
-_MINED_PIXELS = 400_000
+_MINED_RADIUS = 200
 _MINING_STEP = 1.3
 
 
@@ -51,7 +51,7 @@ def first_examples(
             ]
             nearest = int(np.argmin(misfits))
             lists["positives"][nearest].append(warped(grey, box, components[nearest]).ravel())
-        levels = _mined_levels(grey, components, arrays["sizes"], rng)
+        levels = _mined_levels(grey, found, components, arrays["sizes"], rng)
         for component, own in zip(components, lists["negatives"]):
             for level in rng.choice(np.array(levels), negatives):
                 room = np.array(level.features.shape[1::-1]) - component.shape[::-1] + 1
@@ -67,12 +67,25 @@ def first_examples(
 
 
 def _mined_levels(
-    grey: np.ndarray, components: Sequence[Component], sizes: Sequence[float], rng: np.random.Generator
+    grey: np.ndarray,
+    found: np.ndarray,
+    components: Sequence[Component],
+    sizes: Sequence[float],
+    rng: np.random.Generator,
 ) -> list[Level]:
-    """Levels at scales that differ from round to round, but for the largest, which are slow and mostly flat."""
-    window_size = math.sqrt(components[0].extent.prod())
-    least = max(sizes[0], window_size * math.sqrt(grey.size / _MINED_PIXELS)) * _MINING_STEP ** rng.uniform(-0.5, 0.5)
-    return list(levels_of(grey, components, (least, max(sizes[1], least)), _MINING_STEP))
+    """A piece of each level, half of them around an object, whose limbs are the likeliest mistakes.
+
+    Every scale is needed: with none of the enlarged levels, filters would learn that whatever is blurred is an object.
+    """
+    pyramid, levels, extent = Pyramid(grey), [], np.array(grey.shape[::-1])
+    for zoom in zooms_for(grey.shape, math.sqrt(components[0].extent.prod()), (sizes[0], sizes[1]), _MINING_STEP):
+        zoom *= _MINING_STEP ** rng.uniform(-0.5, 0.5)
+        aim = boxes.centres(rng.choice(found)) if len(found) and rng.random() < 0.5 else rng.uniform(0, extent)
+        inset = np.minimum(_MINED_RADIUS / zoom, extent / 2)
+        margin = max(margin_for(components)) + rng.uniform(0, CELL)
+        view = view_of(grey.shape, zoom, np.clip(aim, inset, extent - inset), _MINED_RADIUS + margin, margin=margin)
+        levels.append(Level.of(pyramid, view))
+    return levels
 
 
 def _off_objects(
@@ -114,7 +127,7 @@ def latent_examples(
         choose = functools.partial(_mistakes, found, kinds, grey.shape, 2 * negatives)
         mistakes = [
             hits
-            for level in _mined_levels(grey, components, arrays["sizes"], rng)
+            for level in _mined_levels(grey, found, components, arrays["sizes"], rng)
             for hits in hits_on(level, components, choose)
         ]
         ranked = sorted(
@@ -167,7 +180,7 @@ def _best_cover(
             np.column_stack([zoom * np.eye(2), size / 2 + rng.uniform(-4, 4, 2) - zoom * boxes.centres(box)]),
             tuple(size.tolist()),
         )
-        level = Level(pyramid, Tile(view, pyramid.render(view), (-np.inf, -np.inf, np.inf, np.inf)))
+        level = Level.of(pyramid, view)
         candidates += hits_on(level, components, covering)
     best = max(candidates, key=lambda hits: hits.scores.max(), default=None)
     return best and (best, int(best.scores.argmax()))

@@ -31,6 +31,10 @@ class Level:
     def __init__(self, pyramid: Pyramid, tile: Tile) -> None:
         self.pyramid, self.tile = pyramid, tile
 
+    @classmethod
+    def of(cls, pyramid: Pyramid, view: View) -> "Level":
+        return cls(pyramid, Tile(view, pyramid.render(view), (-np.inf, -np.inf, np.inf, np.inf)))
+
     @cached_property
     def features(self) -> np.ndarray:
         return hog(self.tile.picture)
@@ -73,17 +77,22 @@ class Hits(NamedTuple):
         return self.component.example(root, self.fine, self.corners[i], self.moves[i])
 
 
+def margin_for(components: Sequence[Component]) -> list[int]:
+    """How far, in (x, y) pixels, a level must reach past the image for windows to hang over its border."""
+    extent = np.max([component.extent for component in components], axis=0)
+    cells = np.max([component.shape[::-1] for component in components], axis=0)
+    return (CELL * np.ceil(1 + (cells - extent / CELL) / 2 + _OVERHANG * extent / CELL)).astype(int).tolist()
+
+
 def levels_of(
     image: np.ndarray, components: Sequence[Component], sizes: tuple[float, float], step: float, stride: int = CELL
 ) -> Iterator[Level]:
     """A stride below a cell repeats each level, shifted."""
     pyramid, size = Pyramid(grey_of(image)), math.sqrt(components[0].extent.prod())
-    extent = np.max([component.extent for component in components], axis=0)
-    cells = np.max([component.shape[::-1] for component in components], axis=0)
-    across, down = (CELL * np.ceil(1 + (cells - extent / CELL) / 2 + _OVERHANG * extent / CELL)).astype(int).tolist()
+    (across, down), longest = margin_for(components), max(max(component.shape) for component in components)
     for zoom in zooms_for(image.shape, size, sizes, step):
         for dx, dy in np.ndindex(*[max(CELL // stride, 1)] * 2):
-            for tile in pyramid.tiles(zoom, (across + dx * stride, down + dy * stride), CELL * (int(cells.max()) + 4)):
+            for tile in pyramid.tiles(zoom, (across + dx * stride, down + dy * stride), CELL * (longest + 4)):
                 yield Level(pyramid, tile)
 
 

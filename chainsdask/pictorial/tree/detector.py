@@ -12,7 +12,7 @@ from chainsdask.features.views import View
 from chainsdask.jit import kernel
 from chainsdask.method import Bundle, Scan
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import places_of, refined, responses
+from chainsdask.pictorial.filters import refined, responses
 from chainsdask.pictorial.trees import MaxSum
 from chainsdask.records import DETECTION, point_rows
 from chainsdask.subjects import Framing
@@ -46,10 +46,12 @@ class TreeDetector:
         arrays, shape = self.arrays, scores.shape[2:]
         if not scores.size:
             return Placed(np.full((len(scores), 2), np.nan), np.full((len(scores), 2), -3.0))
-        totals = list(scores * np.float32(weight))
+        totals = scores * np.float32(weight)
         if reference is not None:
-            places = (places_of(shape) * CELL + INSET - view.from_image(boxes.centres(reference))) / UNIT
-            totals[arrays["parents"].index(-1)] -= (places - arrays["home"]) ** 2 @ arrays["tether"]
+            origin, homes, tethers = view.from_image(boxes.centres(reference)), arrays["homes"], arrays["tethers"]
+            for axis, length in enumerate(shape[::-1]):
+                places = (np.arange(length) * CELL + INSET - origin[axis]) / UNIT
+                totals -= np.expand_dims(tethers[..., axis, None] * (places - homes[..., axis, None]) ** 2, 2 + axis)
 
         def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             springs = arrays["stiffness"][child] / CELLS_A_UNIT**2, arrays["rests"][child] * CELLS_A_UNIT
@@ -59,7 +61,9 @@ class TreeDetector:
                 where.reshape(len(own), -1), types, 0
             )
 
-        types, rows, columns = np.unravel_index(MaxSum(arrays["parents"], totals, message).states(), scores.shape[1:])
+        types, rows, columns = np.unravel_index(
+            MaxSum(arrays["parents"], list(totals), message).states(), scores.shape[1:]
+        )
         own = scores[np.arange(len(scores)), types]
         cells = np.array([refined(*found) for found in zip(own, rows, columns)])
         heights = own[np.arange(len(own)), rows, columns]

@@ -15,7 +15,7 @@ from chainsdask.subjects import Framing, Subject
 
 Numbered = Sequence[tuple[int, Subject]]
 _NEGATIVE_DISTANCE = 0.6 * UNIT
-_COST, _BALANCE = 0.01, 3.0
+_COST, _BALANCE = 0.03, 3.0
 _BYTE = np.float32(255)
 
 

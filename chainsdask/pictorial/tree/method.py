@@ -26,7 +26,7 @@ from chainsdask.subjects import (
     subjects_of,
 )
 
-_WEIGHTS = (3.0, 6.0, 12.0)
+_WEIGHTS = (6.0, 12.0, 24.0)
 _VIEWS_A_ROUND, _MINING_ROUNDS = 800, 2
 _MOST_HELD = 120
 
@@ -57,7 +57,7 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     # HOG's cells are finer than SIFT's bins, so with no reference the unit is longer.
     guess = guess if guess.radius else dataclasses.replace(guess, scale=round(1.5 * guess.scale, 1))
     framing = guess.changed(fields_among(Framing, given))
-    types, tolerance = given.get("types", 12 if framing.rotation > 90 else 6), given.get("tolerance", guess.tolerance)
+    types, tolerance = given.get("types", 12 if framing.rotation > 90 else 10), given.get("tolerance", guess.tolerance)
     shapes = placed([subject for subject in subjects if np.isfinite(subject.points).any()]) / framing.scale
     arrays = plan_nodes(shapes, given["structure"] == "star", framing.radius is not None) | {
         "framing": dataclasses.asdict(framing)

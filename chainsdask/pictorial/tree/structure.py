@@ -14,6 +14,8 @@ from chainsdask.pictorial.trees import rooted
 
 _LONGEST_LINK, _MOST_LINKS = 1.1, 3
 _SLACK = 0.12
+# The springs already say much of where a node is, so its tether counts only in part.
+_TETHER_WEIGHT, _TETHER_SLACK = 0.5, 0.3
 
 
 def plan_nodes(shapes: np.ndarray, star: bool, referenced: bool) -> dict[str, Any]:
@@ -59,7 +61,7 @@ def types_of(limbs: np.ndarray, rests: np.ndarray) -> np.ndarray:
 
 
 def fit_springs(nodes: np.ndarray, parents: list[int], count: int) -> Bundle:
-    """From (n, nodes, 2) poses: each type's `rests` and `stiffness`, the root's `home` and `tether`, and `pairings`.
+    """From (n, nodes, 2) poses: each type's spring to its parent and tether to the reference, and `pairings`.
 
     `pairings[node, parent's type, type]` is the log chance of the type, given the parent's.
     """
@@ -76,11 +78,12 @@ def fit_springs(nodes: np.ndarray, parents: list[int], count: int) -> Bundle:
     strains = np.nan_to_num(limbs[:, :, None] - rests)
     spreads = np.einsum("vnt,vntk->ntk", members, strains**2) / sizes.clip(1) + _SLACK**2
     together = np.einsum("vnu,vnt->nut", members[:, parents].astype(float), members) + 0.5
-    root = nodes[:, parents.index(-1)]
+    homes = np.einsum("vnt,vnk->ntk", members, np.nan_to_num(nodes)) / sizes.clip(1)
+    roaming = np.einsum("vnt,vntk->ntk", members, np.nan_to_num(nodes[:, :, None] - homes) ** 2) / sizes.clip(1)
     return {
         "rests": rests,
         "stiffness": 0.5 / spreads,
         "pairings": np.log(together / together.sum(2, keepdims=True)),
-        "home": np.nanmean(root, 0),
-        "tether": 0.5 / (np.nanvar(root, 0) + 0.3**2),
+        "homes": homes,
+        "tethers": _TETHER_WEIGHT * 0.5 / (roaming + _TETHER_SLACK**2),
     }

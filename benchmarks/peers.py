@@ -18,7 +18,7 @@ def mediapipe(frames, _boxes):
 
 
 def fhog(frames, boxes):
-    """One 80 x 80 filter, at dlib's pyramid step of 1.2 and stride of 8, taught on squares around the boxes' centres."""
+    """One 80 x 80 filter, at dlib's pyramid step of 1.2 and stride of 8, taught on a square around the first box."""
     import dlib
 
     options = dlib.simple_object_detector_training_options()

@@ -1,4 +1,4 @@
-"""What each piece of a deformable part model adds, how it copes with covered objects, and what springs do for tracks."""
+"""What each piece of a deformable part model adds, how it copes with cover, and what springs do for tracks."""
 
 import numpy as np
 from common import model_of, parser, row, table

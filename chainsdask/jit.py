@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding
 
+from chainsdask.caches import private_cache
 from chainsdask.version import __version__
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -27,11 +28,11 @@ def kernel(function: _Function) -> _Function:
 
 @functools.cache
 def cache_folder() -> Path:
-    """Where numba keeps this package's machine code. If neither the install nor home is writable, a new private one."""
+    """Where numba keeps this package's machine code: in the install, or else home, or else among temporary files."""
     try:
         return Path(numba.njit(cache=True)(cache_folder.__wrapped__).stats.cache_path)
     except RuntimeError:
-        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="chainsdask-compiled-")
+        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(private_cache(Path(tempfile.gettempdir())))
         return Path(numba.config.CACHE_DIR)
 
 

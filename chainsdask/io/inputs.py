@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from chainsdask.errors import UsageError
-from chainsdask.io.labels import mot, plain, read_labels
+from chainsdask.io.labels import mot, plain, read_labels, voc
 from chainsdask.io.labels.text import read_text
 from chainsdask.io.paths import StrPath, is_image, is_video, media_under
 
@@ -40,7 +40,7 @@ def _expand(name: str) -> Iterator[tuple[StrPath, int | None]]:
         for match in matches:
             if is_image(match) or is_video(match) or os.path.isdir(match):
                 yield from _expand(match)
-    elif path.is_dir():
+    elif path.is_dir() and (any(media_under(path)) or not voc.claims(path)):
         yield from ((found, None) for found in media_under(path))
     elif is_image(path) or is_video(path):
         yield path, None

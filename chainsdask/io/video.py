@@ -19,7 +19,7 @@ from chainsdask.io.images import check_size
 from chainsdask.io.paths import StrPath
 
 Index = dict[str, Any]
-"""`stamps` and `keyframes` (sorted timestamps), `tick` (seconds a timestamp), `seekable`, and `fault` (text)."""
+"""`stamps` and `keyframes` (sorted timestamps), `tick` (seconds a timestamp), `seekable`, `lost` and `fault`."""
 
 _CHECKED_FRAMES = 16
 
@@ -67,32 +67,55 @@ def _sound(stream: Any) -> Iterator[Any]:
 def index_video(path: str) -> Index:
     """List a video's frames from its packets, decoding only the first few to check that the two agree."""
     with _opened(path) as stream:
-        packets = [(packet.pts, packet.is_keyframe, packet.is_discard) for packet in _packets(stream)]
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+        with av.logging.Capture() as logs:
+            packets = [(one.pts, one.is_keyframe, one.is_discard, one.is_corrupt) for one in _packets(stream)]
+        av.logging.set_level(None)
         tick, rate, promised = float(stream.time_base), float(stream.guessed_rate or 25), stream.frames
         form = stream.container.format.name
+        complaints = [message.strip() for _, origin, message in logs if origin == form]
     with _opened(path) as stream:
         opening = [frame.pts for frame in itertools.islice(_decoded(stream), _CHECKED_FRAMES)]
     if not opening:
         raise UnreadableError("no frame of it can be decoded")
-    cut = "mp4" in form and promised > len(packets) + _CHECKED_FRAMES
-    index = {"fault": f"it ends after {len(packets)} of the {promised} frames that it lists" if cut else ""}
+    if "mp4" in form and promised > len(packets) + _CHECKED_FRAMES:
+        complaints.insert(0, f"it ends after {len(packets)} of the {promised} frames that it lists")
+    complaints += ["a packet is corrupt"] * any(corrupt for *_, corrupt in packets)
+    index: Index = {"fault": f"the video is damaged: {complaints[0]}" if complaints else "", "lost": np.zeros(0, int)}
     # An MPEG program stream stamps only some frames, and FFmpeg guesses the others differently after a seek.
-    if form != "mpeg" and None not in opening and all(stamp is not None for stamp, _, _ in packets):
-        keyframes = np.array([stamp for stamp, key, _ in packets if key], np.int64)
+    if form != "mpeg" and None not in opening and all(stamp is not None for stamp, *_ in packets):
+        keyframes = np.array([stamp for stamp, key, *_ in packets if key], np.int64)
         # A recording that starts between keyframes opens with packets that give no frame.
-        stamps = np.sort([stamp for stamp, _, discarded in packets if stamp >= opening[0] and not discarded])
+        stamps = np.sort([stamp for stamp, _, discarded, _ in packets if stamp >= opening[0] and not discarded])
         ordered = (np.diff(stamps) > 0).all() and (np.diff(keyframes) > 0).all()
         if ordered and stamps[: len(opening)].tolist() == opening:
-            return index | {"stamps": stamps, "keyframes": keyframes, "tick": tick, "seekable": True}
+            index |= {"stamps": stamps, "keyframes": keyframes, "tick": tick, "seekable": True}
+            return index | _mended(stamps, keyframes) if complaints and len(stamps) > 1 else index
     with _opened(path) as stream:
         count = sum(1 for _ in _decoded(stream))
     return index | {"stamps": np.arange(count), "keyframes": np.zeros(0, int), "tick": 1 / rate, "seekable": False}
+
+
+def _mended(stamps: np.ndarray, keyframes: np.ndarray) -> Index:
+    """At a steady rate, the gaps in a damaged video show how many packets it lost, and so the later frames' numbers."""
+    gaps = np.diff(stamps)
+    usual = gaps[np.abs(gaps / np.median(gaps) - 1) < 0.2]
+    if len(usual) < 0.8 * len(gaps) or gaps.sum() > 10 * usual.sum():
+        return {}
+    numbers = np.append(0, np.rint(gaps / usual.mean()).clip(1).cumsum()).astype(int)
+    whole = np.rint(np.interp(np.arange(numbers[-1] + 1), numbers, stamps)).astype(np.int64)
+    # What follows a lost frame is patched from others, up to the next keyframe.
+    lost, groups = ~np.isin(whole, stamps), np.searchsorted(keyframes, whole, "right")
+    latest = np.maximum.accumulate(np.where(lost, groups, -1))
+    return {"stamps": whole, "lost": np.flatnonzero(latest == groups)}
 
 
 def read_video(path: str, index: Index, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
     """The upright RGB frames that have the rising `numbers`, leaving out any that cannot be decoded."""
     stamps, keyframes = index["stamps"], index["keyframes"]
     wanted = np.array([number for number in numbers if number < len(stamps)], int)
+    wanted = np.setdiff1d(wanted, index["lost"])
     # The keyframe before each wanted frame: where that jumps ahead, seeking is quicker than decoding on.
     starts = np.searchsorted(keyframes, stamps[wanted], "right") - 1
     converter = av.video.reformatter.VideoReformatter()

@@ -26,6 +26,7 @@ _BYTES_A_ROW, _BYTES_A_FRAME, _BYTES_A_BATCH = 32, 32, 70_000
 _BYTES_A_LINE = 45
 # For a model that is not trained yet: roughly what 640 x 480 frames cost.
 _USUAL_SECONDS, _USUAL_ROWS, _USUAL_MEMORY = 0.015, 10, 600e6
+_SECONDS_A_TRACK = 0.0015
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
 
 
@@ -58,6 +59,15 @@ def forecast_training(frames: int, workers: int) -> Forecast:
     return Forecast(
         "train", frames, 100 + frames // 8, workers, seconds, _TRAINING_MEMORY, _TRAINING_DISK, "typical figures"
     )
+
+
+def forecast_tracking(sources: Sequence[str], objects: float, out: Path, workers: int) -> Forecast:
+    with reading("dry run", out, {"quiet": True}) as session:
+        plan = plan_run(dict.fromkeys(sources), slice(None), None, session, None, sequences=True)
+    frames, workers = sum(source.frames for source in plan.sources), min(workers, len(sources))
+    disk = frames * objects * (_BYTES_A_ROW + _BYTES_A_LINE + len(sources[0])) + len(plan.undone) * _BYTES_A_BATCH
+    seconds = frames * (1 + objects) * _SECONDS_A_TRACK / workers
+    return Forecast("track", frames, len(plan.undone), workers, seconds, _USUAL_MEMORY, disk, "typical figures")
 
 
 def forecast_detection(

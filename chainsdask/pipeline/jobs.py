@@ -15,7 +15,7 @@ from chainsdask.pipeline.clusters.profile import read_toml
 from chainsdask.pipeline.detection import detect
 from chainsdask.pipeline.evaluating import evaluate
 from chainsdask.pipeline.exporting import check_format, export
-from chainsdask.pipeline.forecast import forecast_detection, forecast_training
+from chainsdask.pipeline.forecast import forecast_detection, forecast_tracking, forecast_training
 from chainsdask.pipeline.model import Model
 from chainsdask.pipeline.references import open_boxes
 from chainsdask.pipeline.reporting import report
@@ -205,4 +205,8 @@ def _forecasts(steps: dict[str, Any], labelled: int, workers: int, where: Where)
         else:
             sources, wanted = find_sources(as_paths(sought["inputs"])), parse_frames(sought["frames"])
             forecasts["detection"] = forecast_detection(None, sources, wanted, None, None, Path(sought["out"]), where)
+    if followed := steps.get("track"):
+        starts = check_tracking(followed["inputs"], followed["boxes"], followed["settings"])[1]
+        objects = sum(len(start.boxes) for start in starts.values()) / len(starts)
+        forecasts["tracking"] = forecast_tracking(list(starts), objects, Path(followed["out"]), workers)
     return forecasts

@@ -56,12 +56,14 @@ class Lock:
         folder = self._path.parent
         # Silence is measured on the file system's clock, which the hosts share.
         (folder / "zarr.json").touch()
+        found = self._path.exists()
         if holder := holder_of(folder, now=(folder / "zarr.json").stat().st_mtime):
             raise UsageError(
                 f"{folder}: in use by process {holder['pid']} on {holder['host']}; let that command end first"
             )
         # If two commands clear a stale lock at once, the one whose own is removed finds out from `check`.
-        self._path.unlink(missing_ok=True)
+        if found:
+            self._path.unlink(missing_ok=True)
         try:
             with self._path.open("x") as file:
                 file.write(self._text)

@@ -204,3 +204,17 @@ def test_frame_ranges():
     for text in ("5:2", "a", "1:2:0", "-3:", "1:2:3:4"):
         with pytest.raises(UsageError):
             parse_frames(text)
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "ts"])
+def test_packets_lost_from_a_container_do_not_shift_later_frames(tmp_path, suffix):
+    path = write_numbered(tmp_path / f"clip.{suffix}", 400)
+    assert not index_of(str(path))["fault"]
+    raw = bytearray(path.read_bytes())
+    raw[len(raw) // 2 : len(raw) // 2 + len(raw) // 25] = bytes(len(raw) // 25)
+    path.write_bytes(raw)
+    found = shown(path, range(400))
+    assert "damaged" in index_of(str(path))["fault"]
+    assert 0 < found.count(None) < 200
+    assert found[-20:] == list(range(380, 400))
+    assert all(value in (None, number) for number, value in enumerate(found))

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import chainsdask
 from chainsdask import UsageError, drawn
@@ -175,3 +176,17 @@ def test_wrong_calls_exit_2_and_write_nothing(data, words, message, monkeypatch,
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
     assert not (data / "m").exists()
+
+
+def test_a_caller_s_client_is_used_and_left_open(data, plain_model, where, tmp_path):
+    with Client(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0", set_as_default=False
+    ) as client:
+        run = chainsdask.detect(plain_model, data / "alone-test", tmp_path / "theirs", client=client, quiet=True)
+        spans = client.run_on_scheduler(
+            lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
+        )
+        assert {("chainsdask", "detect"), ("chainsdask", "aggregate")} <= set(map(tuple, spans))
+    assert table_of(run.path) == table_of(
+        chainsdask.detect(plain_model, data / "alone-test", tmp_path / "ours", **where).path
+    )

@@ -19,6 +19,7 @@ from typing import Any
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
+from chainsdask.caches import private_cache
 from chainsdask.errors import ChainsdaskError
 from chainsdask.pipeline.clusters import commands
 from chainsdask.pipeline.clusters.profile import Profile
@@ -55,7 +56,7 @@ def started(profile: Profile, shared: Path) -> Iterator[tuple[Client, Tend]]:
         keys = stack.enter_context(_key_files(security, logs))
         place = {"interface": profile.interface} if profile.interface else {"host": socket.gethostname()}
         client = stack.enter_context(_scheduler(place | {"protocol": "tls://"}, security))
-        address, cache = client.scheduler.address, profile.compile_cache or _private_folder(shared.parent)
+        address, cache = client.scheduler.address, profile.compile_cache or str(private_cache(shared.parent))
         if profile.scheduler == "allocation":
             words = [
                 commands.remote_python(profile),
@@ -138,12 +139,3 @@ def _key_files(security: Security, parent: Path) -> Iterator[dict[str, Path]]:
         yield {name: folder / name for name in texts}
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _private_folder(parent: Path) -> str:
-    """A compile cache that the nodes can write to. It holds code, so it must be the user's alone."""
-    folder = parent / f".chainsdask-compiled-{os.getuid()}"
-    folder.mkdir(0o700, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid() or folder.lstat().st_mode & 0o022:
-        raise ChainsdaskError(f"{folder}: others can write to it; remove it, or set compile_cache in the profile")
-    return str(folder)

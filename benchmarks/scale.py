@@ -52,16 +52,17 @@ def stage_of(run, name):
 
 def workers(options):
     model, video = model_of(options, "people", labels_of(options, 100)), film(options, 10_000)
-    table("workers, one video of 10,000 frames, once started", "frames/s")
-    for count in (1, 2):
-        with Cluster(options.work, workers=count) as cluster:
-            chainsdask.detect(model, video, fresh(options), frames=":1024", cluster=cluster, quiet=True)
-            row(
-                count,
-                stage_of(chainsdask.detect(model, video, fresh(options), cluster=cluster, quiet=True).path, "detect")[
-                    "rate"
-                ],
-            )
+    table("one video of 10,000 frames, once started", "frames/s, 1 worker", "2 workers", "ratio")
+    with Cluster(options.work, workers=1) as one, Cluster(options.work, workers=2) as two:
+
+        def rate(cluster, frames=None):
+            run = chainsdask.detect(model, video, fresh(options), frames=frames, cluster=cluster, quiet=True)
+            return stage_of(run.path, "detect")["rate"]
+
+        rate(one, ":1024"), rate(two, ":1024")
+        for turn in (1, 2):
+            alone, together = rate(one), rate(two)
+            row(f"turn {turn}", alone, together, together / alone)
 
 
 def frames(options):

@@ -130,3 +130,20 @@ def test_objects_from_crops_negatives_and_odd_boxes(tmp_path, where, rng, option
     image = drawn.objects(rng, count=0).image
     drawn.draw_object(image, 0, (120, 90, 110, 55), (50, 50, 90))
     assert boxes.overlaps(boxes_of(model.rows(image, None, Scan())[:1]), np.array([[117, 89, 116, 58]])) > 0.6
+
+
+def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, rng):
+    def scene():
+        image, figure, (x, y) = drawn.backdrop(rng, 640, 560), drawn.people(rng, decoys=0), rng.integers(0, 320, 2)
+        drawn_on = figure.image.std(2) > 22
+        image[y : y + 240, x : x + 240][drawn_on] = figure.image[drawn_on]
+        return drawn.Scene(image, figure.boxes, figure.poses + np.array([x, y]))
+
+    labels = drawn.save_scenes([scene() for _ in range(40)], tmp_path / "labels.json")
+    model = chainsdask.train(labels, tmp_path / "model", settings=SMALL_PARTS | {"scale": 24}, **where)
+    assert model.chosen["scout"]
+    for image, _, poses, _ in (scene() for _ in range(10)):
+        look, _, estimate = model.detector.examine(image, None)
+        assert np.prod(look.view.size) < 0.5 * 640 * 560
+        np.testing.assert_allclose(look.to_image(estimate.places), poses[0], atol=4)
+    assert model.detector.examine(drawn.objects(rng, 0, 640, 560).image, None)[0].view.size[0] > 640

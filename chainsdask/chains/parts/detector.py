@@ -8,10 +8,13 @@ from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.parts.estimate import Estimate, Evidence, cues_of, estimate_of, gather_evidence
 from chainsdask.chains.parts.looking import Look, look_at
 from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.chains.parts.scout import Scout
 from chainsdask.confidence import chances
 from chainsdask.index.search import Index
 from chainsdask.method import Bundle, Scan, within
 from chainsdask.records import DETECTION, point_rows
+
+_SHOWING = 0.75
 
 
 class PartDetector:
@@ -21,11 +24,17 @@ class PartDetector:
         self.memory = within(arrays, "memory")
         self._encoder, self._springs = Encoder(within(arrays, "encoder")), within(arrays, "springs")
         self._index = Index(within(self.memory, "index"))
+        self._scout = Scout(within(arrays, "scout")) if "scout.radius" in arrays else None
         self._curve, self._tolerance = arrays["curve"], arrays["tolerance"]
 
     def examine(self, image: np.ndarray, reference: np.ndarray | None) -> tuple[Look, Evidence, Estimate]:
-        look = look_at(image, reference, self.recipe)
+        window = self._scout.window(image) if self._scout else None
+        look = look_at(image, reference, self.recipe, window)
         evidence = gather_evidence(look, self._encoder, self._index)
+        # Unless most parts plainly show in the scout's window, the whole frame is searched after all.
+        if window is not None and (evidence.gates > 0).any(0).mean() < _SHOWING:
+            look = look_at(image, reference, self.recipe)
+            evidence = gather_evidence(look, self._encoder, self._index)
         return look, evidence, estimate_of(evidence, self.memory, self._springs, self.kernels, reference is not None)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:

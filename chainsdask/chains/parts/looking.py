@@ -1,6 +1,7 @@
 """Looking at a subject: its view, the edge features in it, and their vectors."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,20 @@ from chainsdask.chains.encoder import Encoder, strongest
 from chainsdask.chains.jitter import relit
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.features.lattice import UNIT, Lattice
-from chainsdask.features.views import View
+from chainsdask.features.views import View, view_of
 from chainsdask.subjects import Subject
 
 _SPACING = UNIT / 4
 _POSITION_WEIGHT = 0.15
 _MARGIN = 6
 _GATED_A_PART, _GATED_ON_BODY = 32, 64
+
+
+class Window(NamedTuple):
+    """A square of an image, in its pixels."""
+
+    centre: np.ndarray
+    radius: float
 
 
 @dataclass(frozen=True)
@@ -59,9 +67,11 @@ def gated_features(parts: int) -> int:
     return (_GATED_A_PART * parts + _GATED_ON_BODY) * 2 // 3
 
 
-def look_at(image: np.ndarray, reference: np.ndarray | None, recipe: Recipe) -> Look:
+def look_at(image: np.ndarray, reference: np.ndarray | None, recipe: Recipe, window: Window | None = None) -> Look:
     """The features that detection uses."""
     view = recipe.view(image.shape, reference, UNIT, _MARGIN)
+    if window is not None:
+        view = view_of(image.shape, view.zoom, window.centre, window.radius * view.zoom, margin=_MARGIN)
     return _look(view.render(image), image.shape, view, reference, recipe)
 
 

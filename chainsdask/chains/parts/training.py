@@ -9,6 +9,7 @@ import msgspec
 from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.parts.learner import EFFORT, MINIATURE, hold_out, learn, try_recipe
 from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.chains.parts.scout import fit_scout
 from chainsdask.chains.parts.validation import HeldOut, assess, try_kernels
 from chainsdask.chains.settings import ChainSettings, Effort
 from chainsdask.choosing import Change, Chooser, Fraction, Positive, fields_among, given_settings, values_of
@@ -36,6 +37,7 @@ class Settings(FramingSettings, ChainSettings):
     reach: Positive | None = None
     source_width: Positive | None = None
     leak: Fraction | None = None
+    scout: bool = True
     stiffness: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
@@ -48,6 +50,9 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     subjects = subjects_of(lesson.examples, len(lesson.parts))
     fitted, held = split_subjects(subjects)
     guess = Recipe(**vars(first_guess(subjects, lesson.parts, lesson.examples[0].shape)))
+    # With no reference, a feature has no position to go by. Held-out frames of the same videos do not show how much
+    # a wider patch then helps in other videos, so it is always there, and so are slack springs unless they do harm.
+    guess = guess if guess.radius else dataclasses.replace(guess, context=1)
     tolerance = given.get("tolerance", guess.tolerance)
     fixed = _fixed(given, lesson, guess)
     effort, recipe = (
@@ -68,8 +73,12 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
     arrays = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
     arrays |= under("encoder", whole.encoder) | under("memory", whole.memory) | under("springs", whole.springs)
+    if recipe.radius is None and not recipe.paper and given["scout"]:
+        job = fitted, evenly(held, _MOST_HELD), recipe, lesson.examples[0].shape
+        arrays |= under("scout", workshop.map("learn a first pass", fit_scout, [job])[0])
     chosen = recipe.described(lesson.parts) | {"context": recipe.context, "selection": recipe.selection}
     chosen |= {key: value for key, value in vars(kernels).items() if recipe.radius or key not in _OF_REFERENCES}
+    chosen |= {} if recipe.radius else {"scout": "scout.radius" in arrays}
     validation = error_summary(lesson.parts, report["errors"], report["right"])
     return Trained(arrays | {"curve": report["curve"]}, chosen | {"tolerance": tolerance}, validation)
 
@@ -105,7 +114,7 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
     leak = 1e-3 if referenced else 1.0
     links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
     chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
-    kernels = Kernels(**fields_among(Kernels, fixed))
+    kernels = dataclasses.replace(Kernels(stiffness=0.0 if referenced else 0.3), **fields_among(Kernels, fixed))
     if paper:
         # Its chains are too slow to sum for every width, and it has no gain of 0.
         kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)
@@ -116,6 +125,6 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
     # Chains that start at the reference come first. Those that may start anywhere must then do better.
     for options in (links, [link | {"leak": 1.0} for link in links]):
         kernels = chooser.improve(kernels, [options], fixed, _KERNEL_MARGIN)
-    kernels = chooser.improve(kernels, [values_of("stiffness", 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
+    kernels = chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
     link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
     return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)

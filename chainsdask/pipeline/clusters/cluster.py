@@ -28,7 +28,6 @@ _TICK = 1.0
 _TASKS_A_THREAD = 3
 # Between stages the queue of work is briefly short, and jobs that were let go would have to queue again.
 _SECONDS_BEFORE_SHRINKING = 60
-_SECONDS_BETWEEN_NOTICES = 120
 
 
 class Where(TypedDict, total=False):
@@ -63,7 +62,7 @@ class Cluster(contextlib.ExitStack):
         self._tend: Callable[[int], None] = lambda wanted: None
         self._elsewhere = bool(self._address or self._client or profile.scheduler != "local")
         self._watched: Progress | None = None
-        self._demand, self._noticed = (0, 0.0), -float("inf")
+        self._demand, self._noticed = (0, 0.0), False
 
     @property
     def most_workers(self) -> int:
@@ -184,12 +183,12 @@ class Cluster(contextlib.ExitStack):
             port, host = urlsplit(link).port, f"{getpass.getuser()}@{socket.gethostname()}"
             progress.say(f"  from another machine, first: ssh -N -L {port}:{LOOPBACK}:{port} {host}")
 
-    def _notice_compiling(self, _event: Any) -> None:
-        if self._watched and time.monotonic() - self._noticed > _SECONDS_BETWEEN_NOTICES:
-            self._noticed = time.monotonic()
-            self._watched.say(
-                "compiling for this kind of CPU, which happens once; pynndescent's part takes a minute or two"
-            )
+    def _notice_compiling(self, event: tuple[float, str]) -> None:
+        slow = event[1].endswith("_build_shard")
+        if self._watched and (slow or not self._noticed):
+            self._noticed = True
+            what = "pynndescent, which takes a minute or two" if slow else "for this kind of CPU"
+            self._watched.say(f"compiling {what}; this happens once")
 
 
 class _Bound:

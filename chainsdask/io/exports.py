@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,7 +84,11 @@ def deeplabcut_table(pieces: Sequence[Piece], names: Sequence[str], stills: bool
 
 
 def write_deeplabcut(table: "pd.DataFrame", csv_path: Path, h5_path: Path) -> None:
-    table.to_hdf(h5_path, key="df_with_missing", mode="w")
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "serializing objects with pickle"
+        )  # pandas's layout, which DeepLabCut expects.
+        table.to_hdf(h5_path, key="df_with_missing", mode="w")
     with open_text(csv_path) as file:
         table.rename(columns=as_text, level="bodyparts").to_csv(file, float_format="%.7g", lineterminator="\n")
 

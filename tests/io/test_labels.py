@@ -96,6 +96,12 @@ def test_deeplabcut_paths_in_three_columns_and_a_whole_project(folder):
         assert_clean(read_labels([path]), folder)
 
 
+def test_a_name_typed_in_two_ways_is_one_part(folder):
+    labels = read_text(folder, PLAIN.replace("img1.png,nose", "img1.png,Nose."))
+    assert_clean(labels, folder)
+    assert "'Nose.' is read as 'nose'" in labels.notes[0]
+
+
 def test_deeplabcut_individuals(folder):
     text = "individuals,a,a,b,b,single,single\nbodyparts,nose,nose,nose,nose,cup,cup\ncoords,x,y,x,y,x,y\n"
     labels = read_text(folder, text + "img0.png,1,2,3,4,9,9\nimg1.png,,,5,6,9,9\n")
@@ -175,6 +181,8 @@ def test_sleap(folder, tmp_path):
         ("a.csv", DLC.replace("2.25", "2,25"), "line 4: 6 cells, where the header has 5"),
         ("a.csv", DLC.replace("img1", "img0"), "line 5: .* labelled twice"),
         ("a.csv", PLAIN.replace("tail,30", "nose,30"), "line 3: a second nose"),
+        ("a.csv", PLAIN.replace(",y", ",z"), "line 1: no column is called y"),
+        ("a.csv", DLC.replace("bodyparts", "parts"), "rows that start with bodyparts"),
         ("a.csv", "a,b\n1,2\n", "not labels in a known form"),
         ("a.json", COCO[:-9], "not COCO JSON"),
         ("a.json", '{"images": [{"id": 1}]}', r"file_name.*images\[0\]"),

@@ -79,8 +79,8 @@ def _recipe(lesson: Lesson, fixed: dict[str, Any], workshop: Workshop) -> Recipe
     if lesson.preset == "paper":
         span = round(float(np.clip(np.median(boxes.sizes(labelled)) / _PAPER_PATCH, 2, 5)), 2)
         recipe = Recipe(span, sizes, selection="ratio", paper=True)
-    clipped = is_clipped(lesson.examples, lesson.classes)
-    return dataclasses.replace(recipe, **{"clipped": clipped} | fields_among(Recipe, fixed))
+    recipe = dataclasses.replace(recipe, clipped=is_clipped(lesson.examples, lesson.classes))
+    return dataclasses.replace(recipe, **fields_among(Recipe, fixed))
 
 
 def _likeness(examples: Sequence[Example]) -> Bundle:

@@ -16,7 +16,7 @@ from chainsdask.io.labels.merging import merged
 from chainsdask.io.paths import StrPath
 from chainsdask.records import Labels
 
-FORMATS = (coco, deeplabcut, voc, yolo, sleap, plain, mot)
+FORMATS = (coco, plain, deeplabcut, voc, yolo, sleap, mot)
 
 
 def read_labels(paths: Iterable[StrPath]) -> Labels:

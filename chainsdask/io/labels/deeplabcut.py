@@ -29,7 +29,7 @@ def read(path: Path) -> Labels:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return len(cells) > 2 and next(filter(None, cells), "") in _HEADERS[1:3]
+    return len(cells) > 2 and not set(cells).isdisjoint(_HEADERS)
 
 
 def _tables(path: Path) -> list[Path]:
@@ -42,7 +42,7 @@ def _tables(path: Path) -> list[Path]:
 
 def _read_table(path: Path) -> Labels:
     rows = read_table(path, _is_header)
-    header = {row.cells[0].lower(): row.cells for row in rows[:3] if row.cells[0].lower() in _HEADERS}
+    header = {row.cells[0].lower(): row.cells for row in rows[:4] if row.cells[0].lower() in _HEADERS}
     body = [row for row in rows if row.cells[0].lower() not in _HEADERS]
     columns = _columns(path, header)
     first, width = min(min(pair) for pair in columns.values()), len(header["coords"])
@@ -82,7 +82,7 @@ def _read_table(path: Path) -> Labels:
 def _columns(path: Path, header: dict[str, list[str]]) -> dict[tuple[str, str], tuple[int, int]]:
     """The x and y columns of each individual's each part."""
     if "bodyparts" not in header or "coords" not in header:
-        raise UsageError(f"{path}: a DeepLabCut table needs a bodyparts row and then a coords row")
+        raise UsageError(f"{path}: a DeepLabCut table needs rows that start with bodyparts and with coords")
     found: dict[tuple[str, str], dict[str, int]] = {}
     animal = part = ""
     for column, axis in enumerate(cell.lower() for cell in header["coords"]):

@@ -5,13 +5,15 @@ detections.csv is a label file too.
 """
 
 import math
+import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from chainsdask.errors import UsageError
 from chainsdask.io.labels.text import Row, read_numbers, read_table, separator_of
-from chainsdask.io.paths import Locator
+from chainsdask.io.paths import Locator, is_image, is_video
 from chainsdask.records import Frame, Instance, Labels
 
 _NUMBERS = ("x", "y", "width", "height", "frame")
@@ -22,12 +24,23 @@ def claims(path: Path) -> bool:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return {"label", "x", "y"} <= set(cells) and ("image" in cells or "source" in cells)
+    return len({"label", "x", "y"} & set(cells)) > 1 and ("image" in cells or "source" in cells)
+
+
+def _usual_spellings(names: list[str]) -> dict[str, str]:
+    """Names that were typed row by row, and differ only in case, Unicode form or a full stop, are one name."""
+    keys = {
+        name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name, _ in Counter(names).most_common()
+    }
+    usual = {key: name for name, key in reversed(keys.items())}
+    return {name: usual[key] for name, key in keys.items()}
 
 
 def read(path: Path) -> Labels:
     header, *rows = read_table(path, _is_header)
     names = [cell.lower() for cell in header.cells]
+    if lacking := {"label", "x", "y"} - set(names):
+        raise UsageError(f"{path}, line {header.line}: no column is called {lacking.pop()}")
     if twice := [name for name in ("image", "label", "instance", *_NUMBERS) if names.count(name) > 1]:
         raise UsageError(f"{path}, line {header.line}: two columns are called {twice[0]}")
     rows = [row for row in rows if row.cells != header.cells]
@@ -37,11 +50,13 @@ def read(path: Path) -> Labels:
     records = [dict(zip(names, row.cells)) for row in rows]
     numeric = (Row(row.line, [record.get(name, "") for name in _NUMBERS]) for row, record in zip(rows, records))
     labels, locate = Labels(), Locator(path)
+    spellings = _usual_spellings([record.get("label", "") for record in records])
+    labels.notes += [f"{path}: {odd!r} is read as {usual!r}" for odd, usual in spellings.items() if odd != usual]
     poses: dict[tuple[Frame, str], dict[str, tuple[float, float]]] = {}
     for row, record, (x, y, width, height, number) in zip(rows, records, read_numbers(path, numeric)):
-        place, name = f"{path}, line {row.line}", record.get("label", "")
+        place, name = f"{path}, line {row.line}", spellings[record.get("label", "")]
         image, individual = record.get("image") or record.get("source"), record.get("instance", "")
-        if not image or (not name and not math.isnan(x)):
+        if not image or not (name or (math.isnan(x) and (is_image(image) or is_video(image)))):
             raise UsageError(f"{place}: the row needs an image and a label")
         if math.isnan(x) != math.isnan(y) or math.isnan(width) != math.isnan(height):
             raise UsageError(f"{place}: x and y, and width and height, come in pairs")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from chainsdask.pipeline.reporting import report
     from chainsdask.pipeline.results import Run, open_run
     from chainsdask.pipeline.status import status
+    from chainsdask.pipeline.suggesting import suggest
     from chainsdask.pipeline.tracking import track
     from chainsdask.pipeline.training import train
 
@@ -34,6 +35,7 @@ _MODULES = {
     "overlay": "overlaying",
     "report": "reporting",
     "run": "jobs",
+    "suggest": "suggesting",
     "track": "tracking",
     "Model": "model",
     "Run": "results",
@@ -63,6 +65,7 @@ __all__ = [
     "report",
     "run",
     "status",
+    "suggest",
     "track",
     "train",
 ]

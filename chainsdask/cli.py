@@ -130,6 +130,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--stride", type=int, metavar="PIXELS", help="objects: between the places tried on a level")
     add("--sizes", metavar="LEAST,MOST", help="objects: the square root of a box's area, in pixels")
     add("--part-boxes", action="store_true", help="dpm: add a row for each part of each object")
+    add("--link", action="store_true", help="follow videos over time: smooth paths, and lasting identities")
     add("--dry-run", action="store_true", help="only print the frames, tasks, time, memory and disk to expect")
 
     add = command("track", "Follow objects from their boxes in a first frame.", _show_run)
@@ -155,6 +156,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", required=True, metavar="PATH", help="a file, or a folder for one file a source")
     add("--source", metavar="GLOB", help="only the sources whose path or name matches")
     add("--labels", metavar="COCO", help="coco: the file whose image and category ids to use")
+
+    add = command("suggest", "Write frames worth labelling as a DeepLabCut project.", _show_paths)
+    add("inputs", nargs="+", metavar="RUN|INPUT", help="a run, for its unsure frames, or videos, for varied ones")
+    add("--count", type=int, required=True, metavar="N")
+    add("--out", required=True, metavar="DIR")
+    add("--parts", metavar="A,B", help="the parts to label; for a run, those to be unsure of")
 
     add = command("overlay", "Draw a run's detections on its frames.", _show_paths, False)
     add("run", metavar="RUN")

@@ -74,12 +74,14 @@ class Trained:
 
 @dataclass(frozen=True)
 class Scan:
-    """How densely an object detector searches. None leaves a choice to the model."""
+    """How densely a detector searches, and how much it reports. None leaves a choice to the model."""
 
     scale_step: float | None = None
     stride: int | None = None
     sizes: tuple[float, float] | None = None
     part_boxes: bool = False
+    candidates: int = 1
+    """The most rows for each part: its own choice, and then the runners-up."""
 
 
 class Detector(Protocol):

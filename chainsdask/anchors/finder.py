@@ -22,18 +22,19 @@ class Finder:
         self._arrays, self._parts = arrays, parts
         self._anchor = ObjectDetector(within(arrays, "anchor")) if "anchor.curve" in arrays else None
 
-    def find(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, image: np.ndarray, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
         """The (n, 4) references, and their parts' rows."""
         several, threshold = self._arrays["several"], self._arrays["threshold"]
         references, merits, poses = np.zeros((0, 4)), np.zeros(0), list[np.ndarray]()
         for found, chances in self._candidates(image):
             for reference, chance in zip(found, chances):
-                poses.append(self._parts.detect(image, reference[None], Scan()))
+                poses.append(self._parts.detect(image, reference[None], scan))
                 # A doubtful reference makes all its parts doubtful.
                 poses[-1]["score"] *= min(chance / threshold, 1)
+                own = poses[-1]["score"][np.unique(poses[-1]["label"], return_index=True)[1]]
                 references, merits = (
                     np.vstack([references, reference]),
-                    np.append(merits, chance * poses[-1]["score"].mean()),
+                    np.append(merits, chance * own.mean()),
                 )
             if self._anchor is None and not several and merits.max(initial=0) > 1.5 * threshold:
                 break

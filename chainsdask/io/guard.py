@@ -100,7 +100,9 @@ def _serve() -> None:
     import cv2
 
     cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle; it is no fault of the file's.
+    # Ctrl-C and a queue's notice are the parent's to handle, and no fault of the file's. This ends when its pipe does.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Decoders print.
     while requests.peek():

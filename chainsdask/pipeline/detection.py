@@ -1,22 +1,28 @@
 """The detect command."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
+from chainsdask.errors import UsageError
 from chainsdask.io.inputs import find_sources, parse_frames
 from chainsdask.io.paths import StrPath, as_paths
+from chainsdask.linking import MEMORY
 from chainsdask.pipeline.batches import Outcome, count_in, work_through
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.forecast import Forecast, forecast_detection
+from chainsdask.pipeline.links import carried, link_source, linked
 from chainsdask.pipeline.model import Model, opened_once
 from chainsdask.pipeline.planning import Batch, plan_run
 from chainsdask.pipeline.references import NO_BOXES, Boxes, Fetch, open_boxes
 from chainsdask.pipeline.results import Run
 from chainsdask.pipeline.running import carry_out, run_session
 from chainsdask.pipeline.search import Search, check_search
+
+_LINKED_CANDIDATES = 3
 
 
 def detect(
@@ -31,6 +37,7 @@ def detect(
     stride: int | None = None,
     sizes: Sequence[float] | str | None = None,
     part_boxes: bool = False,
+    link: bool = False,
     dry_run: bool = False,
     **where: Unpack[Where],
 ) -> Run | Forecast:
@@ -38,10 +45,13 @@ def detect(
 
     An input is an image, a video, a folder, a glob, a text file of paths, or a label file, which stands for its images.
     `frames` picks from each video, and from the sorted still images. Calling again resumes, and takes in new inputs.
+    `link` follows each video over time: parts take smooth paths, and instances keep their identities.
     With `dry_run`, nothing is written, and the result is a forecast.
     """
     model = model if isinstance(model, Model) else Model(model)
     search, wanted = check_search(crop, scale_step, stride, sizes, part_boxes), parse_frames(frames)
+    if link and part_boxes:
+        raise UsageError("give only one of --link and --part-boxes")
     model.check_references(reference is not None)
     sources = find_sources(as_paths(inputs))
     boxes = None if reference is None else open_boxes(reference, list(sources))
@@ -50,6 +60,7 @@ def detect(
     identity = {
         "model": model.arrays.digest,
         "choice of frames": [wanted.start or 0, wanted.stop, wanted.step or 1],
+        "linking": link,
         "crop": search.crop and list(search.crop),
         "scan": [scale_step, stride, search.scan.sizes and list(search.scan.sizes), part_boxes],
     }
@@ -65,21 +76,24 @@ def detect(
 
         def work() -> int:
             rows, shared = 0, (session.folder, model.path, model.arrays.digest, search, names)
-            jobs = ((*shared, batch, fetchers(batch, boxes)) for batch in plan.undone)
+            jobs = ((*shared, batch, _fetchers(batch, boxes, link), link) for batch in plan.undone)
             compiles = f"detect {model.method} {model.finds}"
             for i, outcome in session.cluster.run(
                 session.progress, "detect", _detect, jobs, len(plan.undone), compiles
             ):
                 count_in(session.progress, plan.undone[i], outcome)
                 rows += outcome.rows
-            return rows
+            videos = [(session.folder, model.path, s) for s in plan.sources if link and not s.still and s.batches]
+            return rows + sum(session.map("link", link_source, videos))
 
-        carry_out(plan, session, "detect", work)
+        final = dataclasses.replace(plan, sources=[linked(source) for source in plan.sources]) if link else plan
+        carry_out(final, session, "detect", work, always=link)
     return Run(out)
 
 
-def fetchers(batch: Batch, boxes: Boxes | None) -> list[Fetch] | None:
-    return None if boxes is None else [boxes.fetcher(source.path, batch.numbers) for source in batch.sources]
+def _fetchers(batch: Batch, boxes: Boxes | None, link: bool) -> list[Fetch] | None:
+    numbers = range(batch.numbers[0] - MEMORY, batch.numbers[-1] + MEMORY + 1) if link else batch.numbers
+    return None if boxes is None else [boxes.fetcher(source.path, numbers) for source in batch.sources]
 
 
 def _detect(
@@ -90,10 +104,17 @@ def _detect(
     names: Sequence[str],
     batch: Batch,
     fetches: list[Fetch] | None,
+    link: bool,
 ) -> Outcome:
     model, boxes = opened_once(path, digest), None if fetches is None else [fetch() for fetch in fetches]
+    if link := link and not batch.sources[0].still:
+        search = dataclasses.replace(search, scan=dataclasses.replace(search.scan, candidates=_LINKED_CANDIDATES))
 
     def find(member: int, number: int, image: np.ndarray) -> np.ndarray:
-        return search.rows(model, image, None if boxes is None else boxes[member].get(number, NO_BOXES))
+        if boxes is None:
+            return search.rows(model, image, None)
+        return search.rows(
+            model, image, carried(boxes[member], number) if link else boxes[member].get(number, NO_BOXES)
+        )
 
     return work_through(folder, batch, names, model.threshold, find)

@@ -61,6 +61,7 @@ class _Detect(_Table):
     stride: int | None = None
     sizes: list[float] | str | None = None
     part_boxes: bool = False
+    link: bool = False
 
 
 class _Track(_Table):

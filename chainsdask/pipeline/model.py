@@ -60,12 +60,12 @@ class Model:
 
     def references_in(self, image: np.ndarray, given: np.ndarray | None) -> np.ndarray | None:
         """The boxes that chains start from: those given, those that the model finds itself, or None if it uses none."""
-        return self._finder.find(image)[0] if given is None and self.header["reference"] else given
+        return self._finder.find(image, Scan())[0] if given is None and self.header["reference"] else given
 
     def rows(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         """The `records.DETECTION` rows of one RGB image."""
         if references is None and self.header["reference"]:
-            rows = self._finder.find(image)[1]
+            rows = self._finder.find(image, scan)[1]
         else:
             rows = self.detector.detect(image, references, scan)
         return rows if len(rows) or self.finds != "parts" else no_guess(len(self.names))

@@ -72,9 +72,7 @@ def drawn_frames(
         for decoded in read_frames(source.path, index_in(run.folder, source), sorted(results)):
             if decoded.image is not None:
                 canvas = Canvas(decoded.image, side / max(decoded.image.shape[:2]) if side else 1)
-                canvas.rows(
-                    results[decoded.number].rows, run.names, run.header["threshold"], run.header["finds"] == "tracks"
-                )
+                canvas.rows(results[decoded.number].rows, run.names, run.header["threshold"], run.has_identities)
                 yield decoded.number, canvas
 
 

@@ -32,8 +32,11 @@ def run_session(command: str, folder: Path, header: dict[str, Any], where: Where
         yield session
 
 
-def carry_out(plan: Plan, session: Session, stage: str, work: Callable[[], int]) -> None:
-    """Do the plan's undone batches by `work`, which returns their number of rows, and then write the tables."""
+def carry_out(plan: Plan, session: Session, stage: str, work: Callable[[], int], always: bool = False) -> None:
+    """Do the plan's undone batches by `work`, which returns their number of rows, and then write the tables.
+
+    If all is as the last command left it, nothing is done, unless `always`.
+    """
     folder, progress = session.folder, session.progress
     run = StoredRun(folder)
     listed = [(source.key, list(source.batches), source.fault) for source in run.sources]
@@ -48,7 +51,7 @@ def carry_out(plan: Plan, session: Session, stage: str, work: Callable[[], int])
             progress.inputs[batch.sources[0].path][0] -= batch.frames
     total = sum(source.frames for source in plan.sources)
     progress.check()
-    if unchanged and not plan.undone and all((folder / name).exists() for name in (TABLE, FAILURES)):
+    if unchanged and not always and not plan.undone and all((folder / name).exists() for name in (TABLE, FAILURES)):
         progress.begin(stage, total, "frames", resumed=total)
         return
     write_sources(folder, plan.sources, finished=False)

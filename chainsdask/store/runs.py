@@ -121,6 +121,10 @@ class StoredRun:
     def names(self) -> list[str]:
         return self.header["names"]
 
+    @property
+    def has_identities(self) -> bool:
+        return self.header["finds"] == "tracks" or self.header["identity"]["linking"]
+
     def is_done(self, source: Source) -> bool:
         return self.finished or all((self.folder / name).is_dir() for name in source.batches)
 

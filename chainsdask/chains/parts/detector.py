@@ -41,8 +41,12 @@ class PartDetector:
         found = [np.empty(0, DETECTION)]
         for instance, reference in enumerate([None] if references is None else references):
             look, evidence, estimate = self.examine(image, reference)
-            parts, places = np.arange(len(estimate.chosen)), estimate.places
-            scores = chances(cues_of(evidence, estimate.candidates)[parts, estimate.chosen], parts, self._curve)
+            parts = np.arange(len(estimate.chosen))[:, None]
+            ranks = np.arange(estimate.candidates.shape[1]) != estimate.chosen[:, None]
+            shown = np.argsort(ranks, axis=1, kind="stable")[:, : scan.candidates]
+            places = look.to_image(estimate.candidates[parts, shown, :2]).reshape(-1, 2)
+            scores = chances(cues_of(evidence, estimate.candidates)[parts, shown], parts, self._curve).ravel()
             tolerance = self._tolerance * (1 if reference is None else reference[2])
-            found.append(point_rows(instance, look.to_image(places), scores * np.isfinite(places[:, 0]), tolerance))
+            found.append(point_rows(instance, places, scores * np.isfinite(places[:, 0]), tolerance))
+            found[-1]["label"] //= shown.shape[1]
         return np.concatenate(found)

@@ -58,7 +58,10 @@ class Cluster(contextlib.ExitStack):
         if workers is not None and workers < 1:
             raise UsageError(f"--workers {workers}: give 1 or more")
         profile = Profile("local") if name is None or isinstance(name, Cluster) else read_profile(name)
-        self._profile = msgspec.structs.replace(profile, most_workers=workers or profile.most_workers)
+        most = workers or profile.most_workers
+        self._profile = msgspec.structs.replace(
+            profile, most_workers=most, cores=min(profile.cores, most or profile.cores)
+        )
         self._tend: Callable[[int], None] = lambda wanted: None
         self._elsewhere = bool(self._address or self._client or profile.scheduler != "local")
         self._watched: Progress | None = None

@@ -28,7 +28,7 @@ def test_close_individuals_each_get_their_own_hand(crowd, where, tmp_path, capsy
     assert runs[0].table().groupby("source")["instance"].nunique().tolist() == [3] * 16
     hands = [chainsdask.evaluate(run.path, crowd[1], **where)["unseen"]["parts"]["hand"]["pck"] for run in runs]
     assert hands[0] >= 0.9
-    assert hands[0] > hands[1]
+    assert hands[0] > hands[1] + 0.1
 
 
 def test_a_found_reference_follows_the_subject_s_size(data, where, tmp_path, rng):

@@ -208,13 +208,13 @@ def test_frame_ranges():
 
 @pytest.mark.parametrize("suffix", ["mkv", "ts"])
 def test_packets_lost_from_a_container_do_not_shift_later_frames(tmp_path, suffix):
-    path = write_numbered(tmp_path / f"clip.{suffix}", 400)
+    path = write_numbered(tmp_path / f"clip.{suffix}", 2000)
     assert not index_of(str(path))["fault"]
     raw = bytearray(path.read_bytes())
     raw[len(raw) // 2 : len(raw) // 2 + len(raw) // 25] = bytes(len(raw) // 25)
     path.write_bytes(raw)
-    found = shown(path, range(400))
+    found = shown(path, range(2000))
     assert "damaged" in index_of(str(path))["fault"]
-    assert 0 < found.count(None) < 200
-    assert found[-20:] == list(range(380, 400))
+    assert 0 < found.count(None) < 600
+    assert found[-20:] == list(range(1980, 2000))
     assert all(value in (None, number) for number, value in enumerate(found))

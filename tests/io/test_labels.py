@@ -160,7 +160,7 @@ def test_sleap(folder, tmp_path):
     sleap = pytest.importorskip("sleap_io")
     skeleton, video = (
         sleap.Skeleton(["nose", "tail"]),
-        sleap.Video([str(folder / name) for name in POSES], open_backend=False),
+        sleap.load_video([str(folder / name) for name in POSES]),
     )
     frames = [
         sleap.LabeledFrame(video, i, [sleap.Instance.from_numpy(np.array(pose[0]), skeleton)])

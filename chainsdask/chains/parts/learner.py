@@ -62,7 +62,7 @@ def _remembered_copies(subjects: Sequence[Subject], recipe: Recipe, effort: Effo
     least = 1 + (recipe.mirror is not None)
     if recipe.paper:
         return least * math.ceil(max(recipe.rotation, 1) / 20)
-    return max(least, min(round(effort.rows / gated_features(len(subjects[0].points)) / len(subjects)), 64))
+    return max(least, min(round(effort.rows / gated_features(len(subjects[0].points), recipe) / len(subjects)), 64))
 
 
 def _tasks(entries: Sequence[tuple[int, Subject]], recipe: Recipe, count: int) -> list[Copies]:
@@ -85,7 +85,7 @@ def try_recipe(
         0.25 if recipe.rotation < 90 < guess.rotation else 1
     )
     effort = dataclasses.replace(effort, views=max(round(effort.views * share), 32), rows=round(effort.rows * share))
-    most = effort.rows // gated_features(len(fitted[0].points)) // 2
+    most = effort.rows // gated_features(len(fitted[0].points), recipe) // 2
     (model,) = learn([evenly(fitted, max(most, 2))], recipe, effort, Bench())
     searched = hold_out(held, model, recipe, tolerance, Bench())
     options = [Kernels(), Kernels(stiffness=1.0), Kernels(gain=30.0, leak=1e-3, power=0.5)]

@@ -58,13 +58,18 @@ class Look:
         learned, gates = encoder.respond(descriptors)
         chosen = np.arange(len(descriptors))
         if gates.shape[1]:
-            chosen = strongest(gates, np.array([_GATED_A_PART] * (gates.shape[1] - 1) + [_GATED_ON_BODY]))
+            chosen = strongest(gates, np.array([_GATED_A_PART] * (gates.shape[1] - 1) + [_on_body(self.recipe)]))
         return self.positions[chosen], encoder.vectors(descriptors[chosen], learned[chosen]), gates[chosen]
 
 
-def gated_features(parts: int) -> int:
+def _on_body(recipe: Recipe) -> int:
+    """Chains from a reference need unbroken runs of features along the limbs."""
+    return _GATED_ON_BODY * (2 if recipe.radius else 1)
+
+
+def gated_features(parts: int, recipe: Recipe) -> int:
     """About how many features of a view pass the gates."""
-    return (_GATED_A_PART * parts + _GATED_ON_BODY) * 2 // 3
+    return (_GATED_A_PART * parts + _on_body(recipe)) * 2 // 3
 
 
 def look_at(image: np.ndarray, reference: np.ndarray | None, recipe: Recipe, window: Window | None = None) -> Look:

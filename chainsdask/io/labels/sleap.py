@@ -19,7 +19,7 @@ def read(path: Path) -> Labels:
         raise UsageError(f'{path}: reading SLEAP files needs the extra: pip install ".[sleap]"') from None
     try:
         project = sleap_io.load_slp(str(path), open_videos=False)
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path}: not a readable SLEAP project: {error}") from None
     if len(project.skeletons) != 1:
         raise UsageError(f"{path}: expected one skeleton, found {len(project.skeletons)}")

@@ -42,6 +42,8 @@ _SCHEDULER_SETTINGS = {
 @contextlib.contextmanager
 def started(profile: Profile, shared: Path) -> Iterator[tuple[Client, Tend]]:
     """A new cluster. `shared` is a folder that the nodes can reach, for keys and logs."""
+    # Ending the workers breaks their connections, which Dask would report, with a traceback, after it has closed.
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(_SCHEDULER_SETTINGS))
         scratch = Path(

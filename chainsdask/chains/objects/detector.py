@@ -80,6 +80,9 @@ class ObjectDetector:
             )
             found.append(np.column_stack([placed, peaks[:, 5] * (stride / STRIDE) ** 2, peaks[:, 0]]))
         best = np.vstack(found)
+        if not self.recipe.clipped:
+            # The labels are of whole objects, so a box is the less likely the more of it is out of view.
+            best[:, 4] *= (boxes.areas(boxes.clipped(best[:, :4], shape)) / boxes.areas(best[:, :4])).clip(1e-3)
         best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
         return final_rows(
             best[:, :4],

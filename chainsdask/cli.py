@@ -63,7 +63,7 @@ def _show_run(run: Any) -> int:
         print(run)
         return 0
     table = run.path / "detections.csv"
-    print(f"{run.frames:,} frames: {table if table.exists() else run.path}")
+    print(f"{run.frames:,} frame{'s' * (run.frames != 1)}: {table if table.exists() else run.path}")
     return _failures(run.failed, run.path)
 
 

@@ -29,7 +29,8 @@ from chainsdask.subjects import (
 _OF_REFERENCES = ("source_width", "leak")
 _MOST_HELD, _MOST_TRIED = 160, 64
 # Standard errors by which a change must win. Recipes are tried on miniature models, which says less.
-_RECIPE_MARGIN, _KERNEL_MARGIN = 2.0, 1.0
+# Links have eight tries at it, and cost time on every frame.
+_RECIPE_MARGIN, _LINK_MARGIN, _KERNEL_MARGIN = 2.0, 2.5, 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,6 +111,7 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
         values_of("bandwidth", 0.15, 0.25, 0.35),
         values_of("descriptor_width", 0.07, 0.15, 0.3),
         values_of("source_width", 0.5, 1.0, 4.0) if referenced else [],
+        values_of("power", 0.5),
     ]
     leak = 1e-3 if referenced else 1.0
     links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
@@ -123,8 +125,8 @@ def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels
             kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leak}]], fixed, _KERNEL_MARGIN
         )
     # Chains that start at the reference come first. Those that may start anywhere must then do better.
-    for options in (links, [link | {"leak": 1.0} for link in links]):
-        kernels = chooser.improve(kernels, [options], fixed, _KERNEL_MARGIN)
+    for options in (links, [link | {"leak": 1.0} for link in links]) if fixed.get("gain") != 0 else ():
+        kernels = chooser.improve(kernels, [options], fixed, _LINK_MARGIN)
     kernels = chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
     link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
     return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)

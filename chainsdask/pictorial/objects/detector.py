@@ -60,7 +60,7 @@ class TemplateDetector:
     def merits(self, found: list[Hits], shape: tuple[int, ...]) -> np.ndarray:
         """Rows whose scores are the SVM's."""
         placed = np.vstack([np.zeros((0, 4)), *(hits.boxes() for hits in found)])
-        merits = np.concatenate([[], *(hits.merits for hits in found)])
+        merits = np.concatenate([[], *(hits.scores for hits in found)])
         kinds = np.repeat([hits.component.kind for hits in found], [len(hits.scores) for hits in found]).astype(int)
         best = np.argsort(-merits, kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 2_000_000)]
         weights = np.exp(_SHARPNESS * merits[best])
@@ -77,7 +77,7 @@ class TemplateDetector:
 
     def _part_rows(self, row: np.ndarray, found: list[Hits]) -> np.ndarray:
         """The parts of the configuration that gave the row its merit."""
-        sources = [(hits, i) for hits in found for i in np.flatnonzero(hits.merits == row["score"])]
+        sources = [(hits, i) for hits in found for i in np.flatnonzero(hits.scores == row["score"])]
         hits, i = max(sources, key=lambda s: boxes.overlaps(s[0].boxes()[[s[1]]], boxes_of(row[None])).item())
         placed = hits.level.to_image(hits.component.part_boxes(hits.places[i], hits.moves[i]))
         return box_rows(placed, np.zeros(len(placed)), self._classes + int(row["label"]))

@@ -21,7 +21,6 @@ from chainsdask.pictorial.objects.component import Component
 _ROAM = 4
 LEAST_GATE = -1.35
 _MOST_ROOTS_A_TILE = 150
-_GATE_SHARE = 0.5
 # A window may hang over the border by this share of its size.
 _OVERHANG = 0.25
 
@@ -65,17 +64,10 @@ class Hits(NamedTuple):
     component: Component
     places: np.ndarray
     scores: np.ndarray
-    gates: np.ndarray
-    """The scores of the root that was trained alone."""
     moves: np.ndarray
     fine: np.ndarray
     corners: np.ndarray
     """Of each root, in the `fine` features."""
-
-    @property
-    def merits(self) -> np.ndarray:
-        """Part filters have more weights than there are examples, and carry over better with the plain root's say."""
-        return self.scores + np.float32(_GATE_SHARE) * (self.gates - self.scores)
 
     def boxes(self, predicted: bool = True) -> np.ndarray:
         return self.level.to_image(self.component.boxes(self.places, self.moves if predicted else None))
@@ -153,15 +145,7 @@ def hits_on(level: Level, components: Sequence[Component], choose: Choose = prom
         if not len(component.parts):
             places = np.argwhere(mask)[:, ::-1]
             yield Hits(
-                level,
-                number,
-                component,
-                places,
-                scores[mask],
-                scores[mask],
-                np.zeros((len(places), 0, 2), int),
-                scores,
-                places,
+                level, number, component, places, scores[mask], np.zeros((len(places), 0, 2), int), scores, places
             )
             continue
         count, regions, extents, _ = cv2.connectedComponentsWithStats(
@@ -170,10 +154,10 @@ def hits_on(level: Level, components: Sequence[Component], choose: Choose = prom
         for region in range(1, count):
             left, top, width, height = extents[region, :4].tolist()
             own = np.argwhere(window(mask & (regions == region), top, left, (height, width)))[:, ::-1] + (left, top)
-            yield _with_parts(level, number, component, own, scores[own[:, 1], own[:, 0]])
+            yield _with_parts(level, number, component, own)
 
 
-def _with_parts(level: Level, number: int, component: Component, places: np.ndarray, gates: np.ndarray) -> Hits:
+def _with_parts(level: Level, number: int, component: Component, places: np.ndarray) -> Hits:
     corner = places.min(0)
     grid, (x, y) = places.max(0) - corner + 1, (places - corner).T
     extent = grid + component.shape[::-1] - 1
@@ -182,13 +166,5 @@ def _with_parts(level: Level, number: int, component: Component, places: np.ndar
     gains, moves = component.sprung_parts(fine, np.full(2, _ROAM), roots.shape)
     scores = (roots + gains)[y, x] + np.float32(component.bias)
     return Hits(
-        level,
-        number,
-        component,
-        places,
-        scores,
-        gates,
-        moves[:, y, x].swapaxes(0, 1),
-        fine,
-        2 * (places - corner) + _ROAM,
+        level, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * (places - corner) + _ROAM
     )

@@ -139,7 +139,7 @@ def index(options):
     )
     for rows in options.index_rows:
         with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda header: None) as session:
-            workshop = StoredWorkshop(session, session.folder / "work")
+            workshop = StoredWorkshop(session)
             pieces = workshop.map("draw", _cloud, [(seed + 1, 50_000) for seed in range(rows // 50_000)])
             start = time.perf_counter()
             (arrays,) = workshop.map("join", _same, [(build_index(pieces, workshop),)])

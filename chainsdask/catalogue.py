@@ -7,17 +7,19 @@ from chainsdask.errors import UsageError
 
 FACE = "face"
 """The reference that an off-the-shelf detector finds."""
+SIFT, NETWORK = "sift", "network"
 
 
 class Entry(NamedTuple):
     module: str
     finds: tuple[str, ...]
     presets: tuple[str, ...] = ()
+    takes_backbone: bool = False
 
 
 METHODS = {
-    "chains": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
-    "star": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",)),
+    "chains": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",), takes_backbone=True),
+    "star": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",), takes_backbone=True),
     "tree": Entry("chainsdask.pictorial.tree.method", ("parts",)),
     "hog": Entry("chainsdask.pictorial.objects.method", ("objects",)),
     "dpm": Entry("chainsdask.pictorial.objects.method", ("objects",)),

@@ -53,7 +53,13 @@ class Chooser:
 
     def __init__(self, workshop: Workshop, stage: str, trial: Callable[..., Bundle], *context: Any) -> None:
         self._workshop, self._stage, self._trial, self._context = workshop, stage, trial, context
-        self._losses: dict[Any, np.ndarray] = {}
+        self._results: dict[Any, Bundle] = {}
+
+    def results(self, variants: Sequence[Any]) -> list[Bundle]:
+        if untried := [variant for variant in dict.fromkeys(variants) if variant not in self._results]:
+            jobs = [(*self._context, variant) for variant in untried]
+            self._results |= zip(untried, self._workshop.map(self._stage, self._trial, jobs))
+        return [self._results[variant] for variant in variants]
 
     def improve(self, current: _Choice, groups: Sequence[Sequence[Change]], fixed: Change, margin: float) -> _Choice:
         """Make the best change of each group, if it wins by `margin` standard errors. `fixed` settings never change."""
@@ -62,12 +68,10 @@ class Chooser:
         if not any(options):
             return current
         variants = [current, *(_changed(current, change) for group in options for change in group)]
-        untried = [variant for variant in dict.fromkeys(variants) if variant not in self._losses]
-        results = self._workshop.map(self._stage, self._trial, [(*self._context, variant) for variant in untried])
-        self._losses |= {variant: result["losses"] for variant, result in zip(untried, results)}
-        chosen, baseline = current, self._losses[current]
+        losses_of = {variant: result["losses"] for variant, result in zip(variants, self.results(variants))}
+        chosen, baseline = current, losses_of[current]
         for group in options:
-            tried = [(self._losses[_changed(current, change)], change) for change in group]
+            tried = [(losses_of[_changed(current, change)], change) for change in group]
             winners = [(losses.mean(), change) for losses, change in tried if advantage(losses, baseline) > margin]
             if winners:
                 chosen = _changed(chosen, min(winners, key=lambda winner: winner[0])[1])

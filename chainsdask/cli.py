@@ -114,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", required=True, metavar="MODEL")
     add("--method", choices=METHODS, help="default: chains")
     add("--reference", metavar="REF", help="where chains start: a file or run of boxes, a labelled part, or face")
-    add("--descriptor", metavar="NAME", help="default: sift")
+    add("--descriptor", metavar="NAME", help="sift (the default), or network, which adds a pretrained backbone")
     add("--preset", choices=["paper"], help="follow the paper wherever it fixes a choice")
     add("--holdout", type=float, metavar="SHARE", help="keep this share of the frames aside, in whole videos or runs")
     add("--set", dest="settings", action=_Setting, metavar="NAME=VALUE", help="fix one of training's choices")

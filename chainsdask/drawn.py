@@ -41,27 +41,36 @@ def _disc(image: np.ndarray, centre: complex, radius: float, colour: Sequence[in
     cv2.circle(image, _fixed(centre), round(radius * 16), colour, -1, cv2.LINE_AA, 4)
 
 
-def _arm(rng: np.random.Generator, head: complex, size: float) -> np.ndarray:
+def _arm(rng: np.random.Generator, head: complex, size: float, bends: tuple[float, float]) -> np.ndarray:
     """Head, elbow and hand, as complex numbers."""
     heading = rng.uniform(0, 2 * np.pi)
     elbow = head + size * _UPPER_ARM * np.exp(1j * heading)
-    return np.array([head, elbow, elbow + size * _FOREARM * np.exp(1j * (heading + rng.uniform(-0.9, 0.9)))])
+    return np.array([head, elbow, elbow + size * _FOREARM * np.exp(1j * (heading + rng.uniform(*bends)))])
 
 
 def _points_along(arm: np.ndarray) -> np.ndarray:
     return np.linspace(arm[:-1], arm[1:], 6).ravel()
 
 
-def people(rng: np.random.Generator, count: int = 1, decoys: int = 2, size: float = 1.0, side: int = 240) -> Scene:
+def people(
+    rng: np.random.Generator,
+    count: int = 1,
+    decoys: int = 2,
+    size: float = 1.0,
+    side: int = 240,
+    bends: tuple[float, float] = (-0.9, 0.9),
+    hand: float = 1.0,
+) -> Scene:
     """Faces, each with one arm, among `decoys` forearms that look the same but are joined to nobody.
 
-    Several people stand so close that each has the others' hands within its own reach.
+    Several people stand so close that each has the others' hands within its own reach. `bends` is the range of
+    elbows, in radians from straight, and `hand` scales the hands.
     """
     image, middle = backdrop(rng, side, side), complex(*(side / 2 + rng.uniform(-8, 8, 2)))
     spread = FACE * size * np.exp(2j * np.pi * (np.arange(count) / count + rng.random())) * (count > 1)
     heads, arms = middle + spread, list[np.ndarray]()
     while len(arms) < count + decoys:
-        arm = _arm(rng, heads[len(arms) % count], size)
+        arm = _arm(rng, heads[len(arms) % count], size, bends)
         if len(arms) >= count:
             arm[0] = arm[1] = (3 * arm[1] + arm[2]) / 4
         others = np.concatenate([heads[np.abs(heads - arm[0]) > 0], *map(_points_along, arms)])
@@ -69,10 +78,10 @@ def people(rng: np.random.Generator, count: int = 1, decoys: int = 2, size: floa
             arms.append(arm)
         elif rng.random() < 0.02:  # The arms so far may leave no room.
             arms = []
-    for shoulder, elbow, hand in arms:
+    for shoulder, elbow, wrist in arms:
         _stroke(image, shoulder, elbow, _SLEEVE, 11 * size)
-        _stroke(image, elbow, hand, _SLEEVE, 11 * size)
-        _disc(image, hand, 8 * size, _SKIN)
+        _stroke(image, elbow, wrist, _SLEEVE, 11 * size)
+        _disc(image, wrist, 8 * size * hand, _SKIN)
     for head in heads:
         _disc(image, head, FACE / 2 * size, _SKIN)
         for eye in (-4.5 - 3j, 4.5 - 3j):

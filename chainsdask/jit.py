@@ -26,6 +26,16 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
+def slow_to_compile(what: str) -> Callable[[_Function], _Function]:
+    """Mark a task whose first run compiles `what` for so long that the user should be told."""
+
+    def mark(task: _Function) -> _Function:
+        vars(task)["compiles"] = what
+        return task
+
+    return mark
+
+
 @functools.cache
 def cache_folder() -> Path:
     """Where numba keeps this package's machine code: in the install, or else home, or else among temporary files."""

@@ -20,6 +20,8 @@ from chainsdask.records import Instance
 Bundle = Mapping[str, Any]
 """Named values, each an array or something that JSON can hold."""
 
+Jobs = Sequence[tuple[Any, ...]]
+
 _Item = TypeVar("_Item")
 
 
@@ -59,6 +61,10 @@ class Lesson:
     method: str = "chains"
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    backbone: Callable[[], Bundle] | None = None
+    """Gives the arrays of a pretrained `Backbone`, whose features are to join the descriptors."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The `plan` of a model that was trained in the same way on most of these frames."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,8 @@ class Trained:
     validation: Mapping[str, Any]
     threshold: float = 0.5
     """The suggested least score of a detection worth keeping."""
+    plan: Mapping[str, Any] = field(default_factory=dict)
+    """What a later training with a few more frames needs, to make the same features and so reuse them."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +100,11 @@ class Detector(Protocol):
 class Workshop(Protocol):
     """Runs a method's tasks in parallel, and keeps their results so that interrupted training resumes."""
 
-    def map(self, stage: str, task: Callable[..., Bundle], jobs: Sequence[tuple[Any, ...]]) -> list[Bundle]:
-        """`task(*job)` for each job, in order. A task's result must depend on its arguments alone."""
+    def map(self, stage: str, task: Callable[..., Bundle], jobs: Jobs, keep: bool = False) -> list[Bundle]:
+        """`task(*job)` for each job, in order. A task's result must depend on its arguments alone.
+
+        With `keep`, the results outlast the training, for the next one to reuse.
+        """
 
     def say(self, message: str) -> None:
         """Tell the user."""
@@ -138,7 +149,7 @@ def gathered(bundle: Bundle) -> dict[str, Any]:
 class Bench:
     """A workshop that runs each task at once and keeps results in memory: for small jobs within a task."""
 
-    def map(self, stage: str, task: Callable[..., Bundle], jobs: Sequence[tuple[Any, ...]]) -> list[Bundle]:
+    def map(self, stage: str, task: Callable[..., Bundle], jobs: Jobs, keep: bool = False) -> list[Bundle]:
         return [gathered(task(*job)) for job in jobs]
 
     def say(self, message: str) -> None:

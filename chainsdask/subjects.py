@@ -1,6 +1,7 @@
 """What every detector of parts does alike: pairing poses with references, and framing views of them."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,12 +12,14 @@ from chainsdask import boxes, poses
 from chainsdask.choosing import Degrees, Fraction, Positive
 from chainsdask.errors import UsageError
 from chainsdask.features.views import View, view_of
-from chainsdask.method import Example, split_runs
+from chainsdask.method import Bundle, Example, split_runs
 
 # Room for a pose that reaches a little further than any labelled one, and for the features around its last part.
 _RADIUS_MARGIN = 0.75
 SLIGHT_ROTATION = 6.0
 _WORST_ERROR = 20.0
+# In units: the least radius of a copy that samples the surroundings.
+_SURROUNDINGS = 9.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,13 @@ class Subject:
     reference: np.ndarray | None
     run: int
     example: int = 0
+    impressions: Bundle | None = None
+    """What a backbone made of its copies, if the model has one."""
+
+    @property
+    def seed(self) -> int:
+        """Of its copies. It comes from the label alone, so that other frames can be added around it."""
+        return zlib.crc32(self.points.tobytes() + (b"" if self.reference is None else self.reference.tobytes()))
 
     @property
     def ruler(self) -> float:
@@ -85,10 +95,12 @@ class Framing:
         unit: float,
         margin: float,
         around: float,
+        heading: float | None = None,
     ) -> tuple[View, np.ndarray]:
-        """A turned, resized and perhaps mirrored view of a subject, and its pose there. Copy 0 is unchanged.
+        """A turned, resized and perhaps mirrored view of a subject, and its pose there. Copy 0 is none of those.
 
-        With no reference, three copies in four show only `around` units past the pose: the rest is the same in all.
+        With no reference, three copies in four show `around` units past the pose, and the fourth any part of the frame.
+        With a `heading`, in degrees, the copy is turned to about that.
         """
         zoom, degrees = unit / (self.scale * subject.ruler), 0.0
         mirrored = self.mirror is not None and number % 2 == 1
@@ -96,11 +108,16 @@ class Framing:
             zoom, degrees = zoom * math.exp(rng.uniform(-1, 1) * self.size_jitter), rng.uniform(-1, 1) * self.rotation
         if subject.reference is not None and self.radius is not None:
             middle, radius = boxes.centres(subject.reference), unit * self.radius / self.scale
-        elif number % 4 and np.isfinite(subject.points).any():
-            low, high = np.nanmin(subject.points, 0), np.nanmax(subject.points, 0)
-            middle, radius = (low + high) / 2, zoom * math.dist(low, high) / 2 + around * unit
         else:
-            middle, radius, degrees = None, math.inf, 0.0
+            seen = subject.points[np.isfinite(subject.points[:, 0])]
+            low, high = (seen.min(0), seen.max(0)) if len(seen) else np.zeros((2, 2))
+            middle, radius = (low + high) / 2, zoom * math.dist(low, high) / 2 + around * unit
+            if number % 4 == 0 or not len(seen):
+                radius, degrees, extent = max(radius, _SURROUNDINGS * unit), 0.0, np.array(shape[1::-1])
+                inset = np.minimum(radius / zoom, extent / 2)
+                middle = rng.uniform(0, extent).clip(inset, extent - inset)
+        if heading is not None:
+            degrees = heading + degrees * SLIGHT_ROTATION / max(self.rotation, SLIGHT_ROTATION)
         margin += rng.uniform(0, unit / 4)
         view = view_of(shape, zoom, middle, radius + margin, degrees=degrees, mirrored=mirrored, margin=margin)
         pose = view.from_image(subject.points)

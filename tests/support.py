@@ -81,3 +81,17 @@ def write_numbered(path, count, codec="libx264", gaps=None, options=None):
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def tiny_dinov2(rng, width=128, depth=2):
+    """Random weights, laid out as the published ones are."""
+    shapes = {"embeddings.cls_token": (1, 1, width), "embeddings.position_embeddings": (1, 37, width)}
+    layers = {"embeddings.patch_embeddings.projection": (width, 3, 14, 14), "layernorm": (width,)}
+    for block in (f"encoder.layer.{i}" for i in range(depth)):
+        layers |= {f"{block}.attention.attention.{name}": (width, width) for name in ("query", "key", "value")}
+        layers |= {f"{block}.attention.output.dense": (width, width), f"{block}.norm1": (width,)}
+        layers |= {f"{block}.norm2": (width,), f"{block}.mlp.fc1": (256, width), f"{block}.mlp.fc2": (width, 256)}
+        shapes |= {f"{block}.layer_scale{n}.lambda1": (width,) for n in (1, 2)}
+    shapes |= {f"{name}.weight": shape for name, shape in layers.items()}
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in layers.items()}
+    return {name: rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f4") for name, shape in shapes.items()}

@@ -6,6 +6,7 @@ to tell where the targets lie from a feature. Each half alone finds worse neighb
 
 import numpy as np
 
+from chainsdask.chains.perceptron import Perceptron
 from chainsdask.index.vectors import DIMENSIONS, quantised
 from chainsdask.method import Bundle
 
@@ -21,23 +22,16 @@ class Encoder:
 
     def __init__(self, arrays: Bundle) -> None:
         self._mean, self._components = arrays["mean"], arrays["components"]
-        self._layers = [(arrays[f"weights{i}"], arrays[f"biases{i}"]) for i in range(arrays["layers"])]
+        self._network = Perceptron(arrays)
 
     def respond(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The learned half of each vector, and the (n, gates) log odds that the feature is near each target."""
-        if not self._layers:
-            return descriptors[:, :0], descriptors[:, :0]
-        signal = descriptors
-        for i, (weights, biases) in enumerate(self._layers):
-            if i:
-                np.maximum(signal, 0, out=signal)
-            signal = signal @ weights
-            signal += biases
+        signal = self._network(descriptors) if self._network.layers else descriptors[:, :0]
         return signal[:, :LEARNED], signal[:, LEARNED:]
 
     def vectors(self, descriptors: np.ndarray, learned: np.ndarray) -> np.ndarray:
         plain = unit_rows((descriptors - self._mean) @ self._components)
-        return quantised(np.hstack([plain, unit_rows(learned)]) * np.float32(0.5**0.5) if self._layers else plain)
+        return quantised(np.hstack([plain, unit_rows(learned)]) * np.float32(0.5**0.5) if learned.shape[1] else plain)
 
 
 def strongest(gates: np.ndarray, counts: np.ndarray) -> np.ndarray:

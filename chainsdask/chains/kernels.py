@@ -33,6 +33,8 @@ class Kernels:
     """The exponent on each feature's chain weight."""
     stiffness: float = 0.0
     """The weight of the springs between parts, against the parts' own posteriors."""
+    limb_weight: float = 0.0
+    """The weight of the limbs between parts, likewise."""
     length: int = 4
     """M, the most features in a chain."""
     inference: Inference = "mixed"

@@ -7,6 +7,7 @@ import numpy as np
 
 from chainsdask.features import sift
 from chainsdask.features.edges import FAINTEST, edge_nodes
+from chainsdask.features.strips import STRIP_LENGTH, sample_strips
 
 UNIT = 24
 """Pixels of a view to the model's unit of length, `s`."""
@@ -55,4 +56,16 @@ class Lattice:
             sift.sample_sift(self._pooled(width), nodes, width, out, level * sift.SIFT_LENGTH)
         if colour:
             sift.sample_colour(self._colours, nodes, widths[0], out, len(widths) * sift.SIFT_LENGTH)
+        return out
+
+    def colour_at(self, point: np.ndarray) -> np.ndarray:
+        x, y = (point // self._step).clip(0, np.array(self._colours.shape[1::-1]) - 1).astype(int)
+        return self._colours[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2].mean((0, 1))
+
+    def strips(self, starts: np.ndarray, ends: np.ndarray, tint: np.ndarray) -> np.ndarray:
+        """The strip between each pair of pixel positions, with `tint` taken from its colours."""
+        out = np.empty((len(starts), STRIP_LENGTH), np.float32)
+        starts, ends = (((points - self._step // 2) / self._step).astype(np.float32) for points in (starts, ends))
+        gradients = self._pooled(_BIN_WIDTHS[0] // self._step)
+        sample_strips(gradients, self._colours, starts, ends, np.float32(UNIT / self._step), tint, out)
         return out

@@ -14,13 +14,14 @@ import numpy as np
 
 from chainsdask.index.exact import nearest
 from chainsdask.index.graph import search_graph
+from chainsdask.jit import slow_to_compile
 from chainsdask.method import Bundle, Stacked, Workshop
 
 MOST_EXACT_ROWS = 50_000
 MOST_SHARD_ROWS = 50_000
 _MOST_CELLS = 512
 _SAMPLES_A_CELL = 40
-_HALO_CELLS = 6
+_HALO_CELLS, _MOST_HALO_ROWS = 6, 75_000
 _GRAPH_NEIGHBOURS = 16
 
 
@@ -33,7 +34,8 @@ def build_index(
         return {"vectors": Stacked(pieces, "vectors")}
     (layout,) = workshop.map("divide the index", _divide, [(pieces, -(-total // shard_rows))])
     routes = workshop.map("route features", _route, [(piece, layout) for piece in pieces])
-    jobs = [(pieces, routes, layout, shard) for shard in np.unique(layout["shard"]).tolist()]
+    (numbering,) = workshop.map("number the rows", _number, [(routes,)])
+    jobs = [(routes, numbering, layout, shard) for shard in np.unique(layout["shard"]).tolist()]
     shards = workshop.map("build pynndescent shards", _build_shard, jobs)
     return {key: Stacked(shards, key) for key in ("vectors", "edges", "origin", "entries", "shard_rows")}
 
@@ -84,27 +86,40 @@ def _bisect(centres: np.ndarray, counts: np.ndarray, cells: np.ndarray, shards: 
 
 
 def _route(piece: Bundle, layout: Bundle) -> Bundle:
-    """Each vector's cell, its rank in that cell, and the shards of its nearest cells."""
+    """The piece's vectors, filed under the shards of their nearest cells, so that a shard reads only its own.
+
+    Each has a ticket: its row in the piece, its cell, its rank in that cell, and how far down its list the shard is.
+    """
     cells = nearest(layout["centres"], piece["vectors"], _HALO_CELLS)[0]
-    counts = np.bincount(cells[:, 0], minlength=len(layout["centres"]))
-    rank = np.argsort(np.argsort(cells[:, 0], kind="stable")) - (counts.cumsum() - counts)[cells[:, 0]]
-    return {"cell": cells[:, 0], "rank": rank, "shards": layout["shard"][cells].astype(np.int32), "counts": counts}
+    counts, shards = np.bincount(cells[:, 0], minlength=len(layout["centres"])), layout["shard"][cells]
+    ranks = np.argsort(np.argsort(cells[:, 0], kind="stable")) - (counts.cumsum() - counts)[cells[:, 0]]
+    _, firsts = np.unique(shards * len(cells) + np.arange(len(cells))[:, None], return_index=True)
+    rows, choices = np.divmod(firsts, _HALO_CELLS)
+    return {
+        "vectors": piece["vectors"][rows],
+        "tickets": np.column_stack([rows, cells[rows, 0], ranks[rows], choices]).astype(np.int32),
+        "starts": np.searchsorted(shards[rows, choices], np.arange(layout["shard"].max() + 2)),
+        "counts": counts,
+    }
 
 
-def _build_shard(pieces: Sequence[Bundle], routes: Sequence[Bundle], layout: Bundle, shard: int) -> Bundle:
-    # Rows are stored by cell, so that a walk stays within a little of the memory.
-    totals = np.sum([route["counts"] for route in routes], axis=0)
-    cell_starts = totals.cumsum() - totals
-    filled, first, gathered = cell_starts.copy(), 0, []
-    for piece, route in zip(pieces, routes):
-        wanted = np.flatnonzero((route["shards"] == shard).any(1))
-        cell = route["cell"][wanted]
-        gathered.append((piece["vectors"][wanted], filled[cell] + route["rank"][wanted], first + wanted, cell))
-        filled += route["counts"]
-        first += len(route["cell"])
-    vectors, rows, origin, cell = map(np.concatenate, zip(*gathered))
-    in_halo = layout["shard"][cell] != shard
-    order, count = np.lexsort((rows, in_halo)), int((~in_halo).sum())
+def _number(routes: Sequence[Bundle]) -> Bundle:
+    """Where each piece starts, and where its share of each cell is stored. Stored by cell, a walk stays in cache."""
+    counts = np.array([route["counts"] for route in routes])
+    stored = (counts.T.cumsum() - counts.T.ravel()).reshape(counts.T.shape).T
+    return {"origins": counts.sum(1).cumsum() - counts.sum(1), "stored": stored}
+
+
+@slow_to_compile("pynndescent, which takes a minute or two")
+def _build_shard(routes: Sequence[Bundle], numbering: Bundle, layout: Bundle, shard: int) -> Bundle:
+    gathered = []
+    for route, first, stored in zip(routes, numbering["origins"], numbering["stored"]):
+        own = slice(*route["starts"][shard : shard + 2])
+        row, cell, rank, choice = route["tickets"][own].T
+        gathered.append((route["vectors"][own].copy(), stored[cell] + rank, first + row, choice.copy()))
+    vectors, rows, origin, choices = map(np.concatenate, zip(*gathered))
+    count = int((choices == 0).sum())
+    order = np.lexsort((rows, choices))[: count + _MOST_HALO_ROWS]
     vectors, rows = vectors[order], rows[order].astype(np.int32)
     edges = search_graph(vectors, _neighbour_graph(vectors), count)
     centres = layout["centres"][layout["shard"] == shard]

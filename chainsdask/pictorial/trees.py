@@ -1,4 +1,4 @@
-"""Exact max-sum inference on a tree, whatever its nodes' states are."""
+"""Exact inference on a tree, whatever its nodes' states are."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,9 +25,7 @@ class MaxSum:
     """`best` holds, for each state of the root, the highest total score of the whole tree."""
 
     def __init__(self, parents: Sequence[int], scores: Sequence[np.ndarray], message: Message) -> None:
-        self._parents, self._order = parents, [list(parents).index(-1)]
-        for node in self._order:
-            self._order += [child for child, parent in enumerate(parents) if parent == node]
+        self._parents, self._order = parents, _descending(parents)
         totals, self._choices = list(scores), {}
         for child in reversed(self._order[1:]):
             gained, self._choices[child] = message(child, totals[child])
@@ -46,3 +44,21 @@ def through_table(scores: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np
     """The message over a link whose score is listed for each (parent state, child state)."""
     totals = table + scores
     return totals.max(1), totals.argmax(1)
+
+
+def log_marginals(parents: Sequence[int], scores: np.ndarray, tables: np.ndarray) -> np.ndarray:
+    """The log chance of each (node, state), from `scores` and each node's table of links as `through_table` has it."""
+    order, beliefs, sent = _descending(parents), scores.copy(), np.zeros_like(scores)
+    for child in reversed(order[1:]):
+        sent[child] = np.logaddexp.reduce(tables[child] + beliefs[child], 1)
+        beliefs[parents[child]] += sent[child]
+    for child in order[1:]:
+        beliefs[child] += np.logaddexp.reduce(tables[child].T + beliefs[parents[child]] - sent[child], 1)
+    return beliefs - np.logaddexp.reduce(beliefs, 1, keepdims=True)
+
+
+def _descending(parents: Sequence[int]) -> list[int]:
+    order = [list(parents).index(-1)]
+    for node in order:
+        order += [child for child, parent in enumerate(parents) if parent == node]
+    return order

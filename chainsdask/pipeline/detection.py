@@ -13,6 +13,7 @@ from chainsdask.io.paths import StrPath, as_paths
 from chainsdask.linking import MEMORY
 from chainsdask.pipeline.batches import Outcome, count_in, work_through
 from chainsdask.pipeline.clusters.cluster import Where
+from chainsdask.pipeline.clusters.tasks import Compiles
 from chainsdask.pipeline.forecast import Forecast, forecast_detection
 from chainsdask.pipeline.links import carried, link_source, linked
 from chainsdask.pipeline.model import Model, opened_once
@@ -77,18 +78,23 @@ def detect(
         def work() -> int:
             rows, shared = 0, (session.folder, model.path, model.arrays.digest, search, names)
             jobs = ((*shared, batch, _fetchers(batch, boxes, link), link) for batch in plan.undone)
-            compiles = f"detect {model.method} {model.finds}"
+            compiles = Compiles(f"detect {model.method} {model.finds}")
             for i, outcome in session.cluster.run(
                 session.progress, "detect", _detect, jobs, len(plan.undone), compiles
             ):
                 count_in(session.progress, plan.undone[i], outcome)
                 rows += outcome.rows
-            videos = [(session.folder, model.path, s) for s in plan.sources if link and not s.still and s.batches]
-            return rows + sum(session.map("link", link_source, videos))
+            videos = [source for source in plan.sources if link and not source.still and source.batches]
+            how = _keeping_candidates(search), boxes is None and model.header["reference"] is not None
+            return rows + sum(session.map("link", link_source, [(session.folder, model.path, v, *how) for v in videos]))
 
         final = dataclasses.replace(plan, sources=[linked(source) for source in plan.sources]) if link else plan
         carry_out(final, session, "detect", work, always=link)
     return Run(out)
+
+
+def _keeping_candidates(search: Search) -> Search:
+    return dataclasses.replace(search, scan=dataclasses.replace(search.scan, candidates=_LINKED_CANDIDATES))
 
 
 def _fetchers(batch: Batch, boxes: Boxes | None, link: bool) -> list[Fetch] | None:
@@ -108,7 +114,7 @@ def _detect(
 ) -> Outcome:
     model, boxes = opened_once(path, digest), None if fetches is None else [fetch() for fetch in fetches]
     if link := link and not batch.sources[0].still:
-        search = dataclasses.replace(search, scan=dataclasses.replace(search.scan, candidates=_LINKED_CANDIDATES))
+        search = _keeping_candidates(search)
 
     def find(member: int, number: int, image: np.ndarray) -> np.ndarray:
         if boxes is None:

@@ -17,7 +17,7 @@ from chainsdask.pictorial.tree.detector import TreeDetector
 from chainsdask.pipeline.model import Model
 from chainsdask.pipeline.references import NO_BOXES, open_boxes
 from chainsdask.records import Frame
-from chainsdask.report.chains import PANEL, object_panels, part_panels
+from chainsdask.report.chains import PANEL, limb_panel, object_panels, part_panels
 from chainsdask.report.drawing import Canvas, draw_rows, save_picture, sheet
 from chainsdask.report.pictorial import template_panels, tree_panels
 
@@ -69,6 +69,7 @@ def explain(
         graph = model.graph(pixels, references)
         chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
         panels = part_panels(pixels, graph, model.names, chosen) + _training_frames(model, graph, chosen)
+        panels += [limb_panel(pixels, graph)] if graph.skeleton else []
     return save_picture(sheet(panels, _COLUMNS), Path(out).absolute())
 
 

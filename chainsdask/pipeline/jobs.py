@@ -141,6 +141,8 @@ def _located(table: Any, folder: Path) -> Any:
     if isinstance(table, list):
         return [_located(one, folder) for one in table]
     for key, value in table.items():
+        if key == "settings" and value and "backbone" in value and (folder / str(value["backbone"])).is_dir():
+            value["backbone"] = str(folder / value["backbone"])
         if value and (key in _PATHS or (key in _NAMES_OR_PATHS and (folder / value).exists())):
             paths = [
                 os.path.join(folder, os.path.expanduser(one)) for one in ([value] if isinstance(value, str) else value)

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from chainsdask.errors import UsageError
-from chainsdask.io.paths import StrPath, as_paths, distinct_names
+from chainsdask.io.paths import StrPath, as_paths
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.digest import SHOWN_FRAMES, digest_run
 from chainsdask.pipeline.evaluating import Judged, Verdict, judge, last_labels
@@ -43,7 +43,8 @@ def report(
     stored = [StoredRun(path.absolute()) for path in dict.fromkeys(as_paths(runs))]
     out = Path(out).absolute() if out else stored[0].folder / "report.html"
     out = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    titles, sections = distinct_names(f"{run.folder}.run" for run in stored).values(), []
+    shared = Path(os.path.commonpath([run.folder.parent for run in stored]))
+    titles, sections = [str(run.folder.relative_to(shared)) for run in stored], []
     verdicts: dict[str, Verdict] = {}
     with reading("report", stored[0].folder, where) as session:
         for run, title in zip(stored, titles):

@@ -21,14 +21,22 @@ class Search:
     def rows(self, model: Model, image: np.ndarray, references: np.ndarray | None) -> np.ndarray:
         if self.crop is None:
             return model.rows(image, references, self.scan)
-        left, top, width, height = self.crop
-        image = np.ascontiguousarray(image[top : top + height, left : left + width])
+        image, (left, top) = self._cropped(image), self.crop[:2]
         if not image.size:
             return no_guess(len(model.names)) if model.finds == "parts" else np.empty(0, DETECTION)
         rows = model.rows(image, None if references is None else references - (left, top, 0, 0), self.scan)
         rows["x"] += left
         rows["y"] += top
         return rows
+
+    def references(self, model: Model, image: np.ndarray) -> np.ndarray:
+        """Those that the model finds by itself."""
+        left, top = self.crop[:2] if self.crop else (0, 0)
+        return np.asarray(model.references_in(self._cropped(image), None)) + np.array([left, top, 0, 0])
+
+    def _cropped(self, image: np.ndarray) -> np.ndarray:
+        left, top, width, height = self.crop or (0, 0, *image.shape[1::-1])
+        return np.ascontiguousarray(image[top : top + height, left : left + width])
 
 
 def check_search(

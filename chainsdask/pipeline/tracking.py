@@ -18,6 +18,7 @@ from chainsdask.method import under, within
 from chainsdask.pictorial.tracking.tracker import Settings, Tracker
 from chainsdask.pipeline.batches import Outcome, count_in, work_through
 from chainsdask.pipeline.clusters.cluster import Where
+from chainsdask.pipeline.clusters.tasks import Compiles
 from chainsdask.pipeline.pairing import pair_frames
 from chainsdask.pipeline.planning import Batch, plan_run
 from chainsdask.pipeline.results import Run
@@ -85,7 +86,9 @@ def track(
                 jobs = [
                     (session.folder, b, before.get(b.name), starts[b.sources[0].path], names, chosen) for b in batches
                 ]
-                for i, outcome in session.cluster.run(session.progress, "track", _track, jobs, len(jobs), "track"):
+                for i, outcome in session.cluster.run(
+                    session.progress, "track", _track, jobs, len(jobs), Compiles("track")
+                ):
                     count_in(session.progress, batches[i], outcome)
                     rows += outcome.rows
             return rows

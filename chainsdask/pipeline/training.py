@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from chainsdask import poses
-from chainsdask.catalogue import FACE, METHODS, method_named
+from chainsdask.catalogue import FACE, METHODS, NETWORK, SIFT, method_named
 from chainsdask.errors import UsageError
 from chainsdask.io.labels import read_labels
 from chainsdask.io.paths import StrPath, as_paths
 from chainsdask.io.tables import FAILURE_COLUMNS, csv_line, open_text
+from chainsdask.io.weights import DEFAULT_BACKBONE, find_weights
 from chainsdask.method import Bundle, Example, Lesson, under
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.lessons import held_out, inspect
@@ -22,7 +23,10 @@ from chainsdask.pipeline.workshop import StoredWorkshop, digest_of
 from chainsdask.records import Frame, Labels
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, replacing
-from chainsdask.store.models import WORK, publish
+from chainsdask.store.models import publish
+
+# The share of frames that two trainings must have in common, for the second to build on the first.
+_FAMILIAR = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +56,8 @@ def train(
 
     Keypoints train a part detector, and boxes an object detector. `reference` says where chains start: a label file or
     an object run with boxes, a labelled part's name, or "face". `holdout` is a share of the frames to keep aside, and
-    `settings` fixes choices that validation would otherwise make. Calling again resumes.
+    `settings` fixes choices that validation would otherwise make. The `descriptor` "network" adds a pretrained
+    backbone's features. Calling again resumes, and with a few more frames it reuses the stored features.
     """
     request = check_training(labels, method, reference, descriptor, preset, holdout, settings)
     with writing("train", Path(out).absolute(), "model", where, accept=lambda header: None) as session:
@@ -74,8 +79,8 @@ def check_training(
         raise UsageError(f"--holdout {holdout}: give a share from 0 up to 1, such as 0.2")
     if preset is not None and preset not in METHODS[method].presets:
         raise UsageError(f"the method {method} has no preset called {preset!r}")
-    if descriptor not in (None, "sift"):
-        raise UsageError(f"no descriptor is called {descriptor!r}; the only one is sift")
+    if descriptor not in (None, SIFT, NETWORK):
+        raise UsageError(f"no descriptor is called {descriptor!r}; the descriptors are {SIFT} and {NETWORK}")
     labels, named = read_labels(paths), ", ".join(map(str, paths))
     if not any(one.box or one.points is not None for instances in labels.frames.values() for one in instances):
         raise UsageError(f"{named}: nothing is labelled there")
@@ -84,8 +89,16 @@ def check_training(
         "objects" in METHODS[method].finds and any(one.box for group in labels.frames.values() for one in group)
     ):
         raise UsageError(f"{named}: the method {method} needs labels with {'boxes' if labels.parts else 'keypoints'}")
-    lesson = Lesson([], parts, labels.classes, method, preset, dict(settings or {}))
+    settings = dict(settings or {})
+    if descriptor != NETWORK and (stray := sorted(settings.keys() & {"backbone", "tokens"})):
+        raise UsageError(f"the setting {stray[0]} is for --descriptor {NETWORK}")
+    if descriptor == NETWORK and (not parts or preset or not METHODS[method].takes_backbone):
+        raise UsageError(f"--descriptor {NETWORK} is for parts, with the method chains or star and no preset")
+    backbone = str(settings.pop("backbone", DEFAULT_BACKBONE))
+    lesson = Lesson([], parts, labels.classes, method, preset, settings)
     module.check(lesson)
+    if descriptor == NETWORK:
+        lesson = dataclasses.replace(lesson, backbone=find_weights(backbone))
     return Request(
         paths, dataclasses.replace(labels, parts=parts), lesson, _reference(reference, labels, parts), holdout
     )
@@ -118,7 +131,11 @@ def _train(request: Request, session: Session) -> None:
     if before.get("identity") == identity and StoredBundle(session.folder / before["arrays"]).is_whole():
         say("this model is already trained on these labels")
         return
-    workshop = StoredWorkshop(session, session.folder / WORK)
+    way = digest_of((request.lesson, reference if isinstance(reference, str) else reference is None))
+    known = {Frame(source, number) for source, number, _ in before.get("trained_on", [])}
+    if before.get("way") == way and len(known & examples.keys()) >= _FAMILIAR * max(len(known), len(examples)):
+        lesson = dataclasses.replace(lesson, earlier=before["plan"])
+    workshop = StoredWorkshop(session)
     finder: Bundle = {}
     crowded = any(len(poses.posed(example.instances)) > 1 for example in lesson.examples)
     if isinstance(reference, str) or (reference is None and lesson.parts and crowded):
@@ -133,8 +150,11 @@ def _train(request: Request, session: Session) -> None:
     failures = [(frame.source, frame.number, reason) for frame, reason in inspected.failures]
     header = {
         "identity": identity,
+        "way": way,
+        "plan": trained.plan,
         "method": lesson.method,
         "preset": lesson.preset,
+        "descriptor": NETWORK if lesson.backbone else SIFT,
         "finds": "parts" if lesson.parts else "objects",
         "names": list(lesson.parts or lesson.classes),
         "reference": None if reference is None else "boxes" if isinstance(reference, Boxes) else "found",
@@ -151,7 +171,7 @@ def _train(request: Request, session: Session) -> None:
     }
     with replacing(session.folder / "failures.csv") as draft, open_text(draft) as file:
         file.writelines(csv_line(*row) for row in [FAILURE_COLUMNS, *failures])
-    publish(session.folder, arrays, header, session.progress.check)
+    publish(session.folder, arrays, header, workshop.kept, session.progress.check)
 
 
 def _with_boxes(examples: dict[Frame, Example], boxes: Boxes, session: Session) -> dict[Frame, Example]:

@@ -3,14 +3,16 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from chainsdask.method import Bundle
+from chainsdask.method import Bundle, Jobs
+from chainsdask.pipeline.clusters.tasks import Compiles
 from chainsdask.pipeline.session import Session
 from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import write_group
+from chainsdask.store.models import FEATURES, WORK
 from chainsdask.version import __version__
 
 
@@ -24,17 +26,19 @@ def digest_of(value: Any) -> str:
 
 
 class StoredWorkshop:
-    def __init__(self, session: Session, folder: Path) -> None:
-        self._session, self._folder = session, folder
-        write_group(folder)
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.kept: set[Path] = set()
 
-    def map(self, stage: str, task: Callable[..., Bundle], jobs: Sequence[tuple[Any, ...]]) -> list[Bundle]:
-        progress = self._session.progress
-        stored = [StoredBundle(self._folder / f"{task.__name__.strip('_')}-{digest_of((task, job))}") for job in jobs]
+    def map(self, stage: str, task: Callable[..., Bundle], jobs: Jobs, keep: bool = False) -> list[Bundle]:
+        progress, folder = self._session.progress, self._session.folder / (FEATURES if keep else WORK)
+        write_group(folder)
+        stored = [StoredBundle(folder / f"{task.__name__.strip('_')}-{digest_of((task, job))}") for job in jobs]
+        self.kept |= {bundle.path for bundle in stored if keep}
         undone = [(bundle.path, task, job) for bundle, job in zip(stored, jobs) if not bundle.is_whole()]
         progress.begin(stage, len(jobs), "tasks", resumed=len(jobs) - len(undone))
-        name = f"{task.__module__}.{task.__name__}"
-        for _ in self._session.cluster.run(progress, stage, _store, undone, len(undone), compiles=name):
+        compiles = Compiles(f"{task.__module__}.{task.__name__}", getattr(task, "compiles", Compiles.what))
+        for _ in self._session.cluster.run(progress, stage, _store, undone, len(undone), compiles):
             progress.advance()
         return [StoredBundle(bundle.path) for bundle in stored]
 

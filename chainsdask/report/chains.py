@@ -34,14 +34,18 @@ def winning_chains(image: np.ndarray, graph: FeatureGraph, names: Sequence[str],
     canvas = _canvas(image, graph, side)
     if graph.reference is not None:
         canvas.box(graph.reference, WHITE, weight=1)
+    for parent, part in graph.skeleton:
+        if np.isfinite(graph.parts[[parent, part]]).all():
+            canvas.line(graph.parts[parent], graph.parts[part], colour_of(part), 3)
     for part in range(len(names)):
         if not (chain := graph.chain(part)):
             continue
         features = graph.points[chain]
-        path = [*([] if graph.reference is None else [boxes.centres(graph.reference)]), *features, graph.parts[part]]
+        hangs = graph.reference is None or (len(chain) == 1 and any(part in pair for pair in graph.skeleton))
+        path = [*([] if hangs else [boxes.centres(np.asarray(graph.reference))]), *features, graph.parts[part]]
         for i in range(len(path) - 1):
             # A chain of one feature starts wherever that feature is; a thin line then shows only whose part it is.
-            unlinked = i == 0 and graph.reference is not None and len(chain) == 1
+            unlinked = i == 0 and not hangs and len(chain) == 1
             canvas.line(path[i], path[i + 1], colour_of(part), 1 if unlinked else 2)
         for point in features:
             canvas.dot(point, WHITE, 2.5)
@@ -63,10 +67,18 @@ def part_panels(image: np.ndarray, graph: FeatureGraph, names: Sequence[str], pa
     posterior.splat(*graph.votes(part))
     posterior.caption(f"posterior of {names[part]}")
     chains = winning_chains(image, graph, names)
-    chains.caption(
-        "winning chains" if graph.A.data.any() else "the strongest voter for each part (links are off: gain 0)"
-    )
+    linked = graph.A.data.any() or graph.skeleton
+    chains.caption("winning chains" if linked else "the strongest voter for each part (links are off)")
     return [network.pixels, posterior.pixels, chains.pixels]
+
+
+def limb_panel(image: np.ndarray, graph: FeatureGraph) -> np.ndarray:
+    canvas, order = _canvas(image, graph, PANEL, 0.6), np.argsort(graph.limb_odds)
+    shares = (0.5 + graph.limb_odds[order] / np.log(10) / _DECADES).clip(0, 1)
+    for (start, end), share, colour in zip(graph.limbs[order], shares, heat_colours(shares).tolist()):
+        canvas.line(start, end, colour, 1 + (share > 0.5))
+    canvas.caption("limbs weighed: red is 100 to 1 for, and blue 100 to 1 against")
+    return canvas.pixels
 
 
 def object_panels(image: np.ndarray, detector: ObjectDetector) -> list[np.ndarray]:

@@ -2,11 +2,12 @@
 
 MODEL/zarr.json       what the model is, what was chosen, and how it validated
 MODEL/arrays-<id>/    a bundle: all that it detects with
+MODEL/features/       bundles that training again can reuse; nothing else needs them
 MODEL/work/           bundles of unfinished training, from which it resumes
 """
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from chainsdask.errors import UsageError
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, sweep, write_header
 
-WORK = "work"
+FEATURES, WORK = "features", "work"
 
 
 def read_model(folder: Path) -> tuple[dict[str, Any], StoredBundle]:
@@ -24,7 +25,9 @@ def read_model(folder: Path) -> tuple[dict[str, Any], StoredBundle]:
     return header, StoredBundle(folder / Path(header["arrays"]).name).verify()
 
 
-def publish(folder: Path, arrays: StoredBundle, header: dict[str, Any], check: Callable[[], None]) -> None:
+def publish(
+    folder: Path, arrays: StoredBundle, header: dict[str, Any], kept: Collection[Path], check: Callable[[], None]
+) -> None:
     """Make `arrays` the model's. An earlier model stays whole until the header is replaced, in one step."""
     check()
     name = f"arrays-{arrays.digest[:16]}"
@@ -32,6 +35,6 @@ def publish(folder: Path, arrays: StoredBundle, header: dict[str, Any], check: C
         shutil.rmtree(folder / name, ignore_errors=True)
         arrays.path.rename(folder / name)
     write_header(folder, "model", header | {"arrays": name})
-    for stale in [folder / WORK, *(path for path in folder.glob("arrays-*") if path.name != name)]:
+    for stale in {folder / WORK, *folder.glob("arrays-*"), *folder.glob(f"{FEATURES}/*/")} - {folder / name, *kept}:
         shutil.rmtree(stale, ignore_errors=True)
     sweep(folder)

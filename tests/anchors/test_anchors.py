@@ -6,6 +6,7 @@ import skimage.data
 import chainsdask
 from chainsdask import boxes, drawn
 from chainsdask.anchors.faces import find_faces
+from chainsdask.io.video import write_video
 from tests.support import SMALL_PARTS
 
 
@@ -70,3 +71,13 @@ def test_people_are_found_from_their_faces(where, tmp_path, rng):
     model = chainsdask.train(labels, tmp_path / "model", reference="face", settings=settings, **where)
     np.testing.assert_allclose(model.predict(scenes[0].image)[["x", "y"]], scenes[0].poses[0], atol=4)
     assert model.predict(drawn.backdrop(rng, 220, 220))["x"].isna().all()
+    masked = scenes[0].image.copy()
+    x, y = scenes[0].poses[0, 0].astype(int)
+    masked[y - 12 : y + 12, x - 20 : x + 20] = 128
+    write_video(tmp_path / "film.mp4", [scenes[0].image] * 3 + [masked] * 2 + [scenes[0].image], 25, (220, 220))
+    plain, linked = (
+        chainsdask.detect(model, tmp_path / "film.mp4", tmp_path / str(link), link=link, **where).table()
+        for link in (False, True)
+    )
+    assert plain["x"].isna().tolist() == [False] * 6 + [True] * 4 + [False] * 2
+    np.testing.assert_allclose(linked[["x", "y"]][1::2], np.tile(scenes[0].poses[0, 1], (6, 1)), atol=4)

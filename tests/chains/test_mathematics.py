@@ -121,27 +121,26 @@ def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
 
 
 def test_the_network_s_gradient_equals_finite_differences(rng):
-    network = learning.Network(12, 2, 3, rng)
+    body, head = learning.networks_for(12, 2, 3, rng)
     signal, gates = rng.normal(size=(5, 12)).astype("f4"), rng.random((5, 3)) < 0.5
     cells = rng.integers(7, size=(5, 2, 2))
-    offsets = (np.sinh((cells - 3) / 1.25) / 3.6).astype("f4")
 
     def loss():
         output = signal.astype(float)
         for i in range(3):
-            output = (np.maximum(output, 0) if i else output) @ network.weights[i] + network.biases[i]
+            output = (np.maximum(output, 0) if i else output) @ body.weights[i] + body.biases[i]
         learned, logits = output[:, :32], output[:, 32:]
-        odds = (
-            6 * learned / np.linalg.norm(learned, axis=1, keepdims=True) @ network.weights[3] + network.biases[3]
-        ).reshape(5, 2, -1)
+        odds = 6 * learned / np.linalg.norm(learned, axis=1, keepdims=True) @ head.weights[0] + head.biases[0]
+        odds = odds.reshape(5, 2, -1)
         right = np.take_along_axis(odds, (cells @ [1, 7])[..., None], 2)[..., 0]
         return (np.log(np.exp(odds).sum(2)) - right).sum() + (np.logaddexp(0, logits) - gates * logits).sum()
 
-    network.differentiate(signal, offsets, gates)
-    for i in np.argsort(-np.abs(network.slopes))[:4000:200]:
-        before, losses = network.values[i], []
-        for step in (1e-3, -1e-3):
-            network.values[i] = before + step
-            losses.append(loss())
-        network.values[i] = before
-        assert network.slopes[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)
+    learning.differentiate(body, head, signal, cells.astype("f4"), gates)
+    for network, step in ((body, 200), (head, 10)):
+        for i in np.argsort(-np.abs(network.slopes))[: 20 * step : step]:
+            before, losses = network.values[i], []
+            for change in (1e-3, -1e-3):
+                network.values[i] = before + change
+                losses.append(loss())
+            network.values[i] = before
+            assert network.slopes[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)

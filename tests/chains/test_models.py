@@ -7,6 +7,8 @@ import zarr
 
 import chainsdask
 from chainsdask import boxes, drawn
+from chainsdask.chains.parts.looking import Window
+from chainsdask.chains.parts.scout import Scout
 from chainsdask.method import Scan
 from chainsdask.records import boxes_of
 from tests.support import SMALL_OBJECTS, SMALL_PARTS
@@ -132,7 +134,7 @@ def test_objects_from_crops_negatives_and_odd_boxes(tmp_path, where, rng, option
     assert boxes.overlaps(boxes_of(model.rows(image, None, Scan())[:1]), np.array([[117, 89, 116, 58]])) > 0.6
 
 
-def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, rng):
+def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, rng, monkeypatch):
     def scene():
         image, figure, (x, y) = drawn.backdrop(rng, 640, 560), drawn.people(rng, decoys=0), rng.integers(0, 320, 2)
         drawn_on = figure.image.std(2) > 22
@@ -146,4 +148,7 @@ def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, r
         look, _, estimate = model.detector.examine(image, None)
         assert np.prod(look.view.size) < 0.5 * 640 * 560
         np.testing.assert_allclose(look.to_image(estimate.places), poses[0], atol=4)
-    assert model.detector.examine(drawn.objects(rng, 0, 640, 560).image, None)[0].view.size[0] > 640
+    monkeypatch.setattr(Scout, "window", lambda *_: Window(np.array([620.0, 20]), 60.0))
+    look, _, estimate = model.detector.examine(image, None)
+    assert look.view.size[0] > 640
+    np.testing.assert_allclose(look.to_image(estimate.places), poses[0], atol=4)

@@ -10,7 +10,7 @@ from chainsdask.pictorial.distance import distance_transform
 from chainsdask.pictorial.filters import responses
 from chainsdask.pictorial.objects.component import Component
 from chainsdask.pictorial.objects.scanning import hits_on, levels_of
-from chainsdask.pictorial.trees import MaxSum, rooted, through_table
+from chainsdask.pictorial.trees import MaxSum, log_marginals, rooted, through_table
 
 sides, seeds = st.integers(1, 9), st.integers(0, 9999)
 
@@ -78,3 +78,14 @@ def test_a_configuration_s_score_is_its_example_times_the_weights_also_when_mirr
         examples = [hits.example(i) for i in range(len(hits.scores))]
         examples = [hits.component.mirror_example(one) if hits.number else one for one in examples]
         np.testing.assert_allclose(np.array(examples) @ component.weights + component.bias, hits.scores, atol=1e-3)
+
+
+@given(st.integers(1, 5), st.integers(0, 99))
+def test_marginals_equal_sums_over_every_configuration(nodes, seed):
+    rng = np.random.default_rng(seed)
+    parents = [-1, *(int(rng.integers(node)) for node in range(1, nodes))]
+    scores, tables, sums = rng.normal(0, 2, (nodes, 3)), rng.normal(0, 2, (nodes, 3, 3)), np.zeros((nodes, 3))
+    for states in np.ndindex(*[3] * nodes):
+        links = sum(tables[node, states[parents[node]], states[node]] for node in range(1, nodes))
+        sums[range(nodes), states] += np.exp(scores[range(nodes), states].sum() + links)
+    np.testing.assert_allclose(np.exp(log_marginals(parents, scores, tables)), sums / sums.sum(1, keepdims=True))

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import chainsdask
-from tests.support import SMALL_PARTS, cli, start_cli, stored_batches, table_of, wait_for
+from tests.support import COMMAND, SMALL_PARTS, cli, start_cli, stored_batches, table_of, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,18 @@ def test_a_joined_scheduler_is_killed(job, tmp_path):
     assert_resumes(job, tmp_path)
 
 
-def test_a_full_disk(job, tmp_path):
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small disk")
+def test_a_disk_fills_between_batches(job, tmp_path):
+    script = "mount -t tmpfs -o size=300k none $0; mkdir $0/run; $@ $0/run; echo $?; cp -a $0/run $0/../full"
+    (tmp_path / "disk").mkdir()
+    words = ["unshare", "--mount", "bash", "-c", script, tmp_path / "disk", *COMMAND, *job[0]]
+    full = subprocess.run(words, capture_output=True, text=True, timeout=120)
+    assert (full.stdout.split()[-1], "Traceback" in full.stderr) == ("1", False), full.stderr
+    assert "No space left" in full.stderr
+    assert_resumes(job, tmp_path / "full")
+
+
+def test_the_table_does_not_fit(job, tmp_path):
     # Writes past a limit on file size fail as they do on a full disk, and need no privilege to arrange.
     full = cli(*job[0], tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
     assert (full.returncode, "Traceback" in full.stderr, "too large" in full.stderr) == (1, False, True), full.stderr
@@ -129,7 +140,7 @@ def test_training_resumes_to_the_same_model(data, plain_model, where, tmp_path):
     process.communicate()
     with pytest.raises(chainsdask.UsageError, match="has not finished"):
         chainsdask.load_model(tmp_path)
-    os.truncate(next(tmp_path.glob("work/extract_lesson-*/descriptors/c.0.0")), 10)
+    os.truncate(next(tmp_path.glob("features/extract_lesson-*/descriptors/c.0.0")), 10)
     model = chainsdask.train(data / "alone-train.json", tmp_path, settings=settings, **where)
     stage = next(stage for stage in chainsdask.status(tmp_path)["stages"] if stage["name"] == "extract features")
     assert stage["resumed"] == stage["total"] - 1

@@ -115,3 +115,13 @@ def test_everything_inside_one_allocation(slurm, site):
     log = finish(slurm, folder)
     assert (folder / "allocation-run/detections.csv").exists(), log
     assert table_of(folder / "allocation-run") == expected
+
+
+def test_workers_that_reach_their_wall_time_are_replaced(slurm, site):
+    folder, expected = site
+    (folder / "brief.toml").write_text((folder / "slurm.toml").read_text() + 'walltime = "00:00:08"\n')
+    (folder / "brief job.toml").write_text((folder / "slurm job.toml").read_text().replace("slurm-run", "brief-run"))
+    slurm("chainsdask", "run", "brief job.toml", "--cluster", "brief.toml", "--workers", 1, cwd=folder)
+    assert table_of(folder / "brief-run") == expected
+    assert "lifetime" in (folder / ".brief-run/.cluster/job1.log").read_text()
+    assert (folder / ".brief-run/.cluster/job2.log").exists()

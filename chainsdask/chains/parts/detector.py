@@ -1,15 +1,21 @@
 """A trained chains model of parts, at work."""
 
+import functools
+
 import msgspec
 import numpy as np
 
+from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.parts.estimate import Estimate, Evidence, cues_of, estimate_of, gather_evidence
-from chainsdask.chains.parts.looking import Look, look_at
+from chainsdask.chains.parts.limbs import Limbs
+from chainsdask.chains.parts.looking import Look, Window, look_at
+from chainsdask.chains.parts.network import impress
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.scout import Scout
 from chainsdask.confidence import chances
+from chainsdask.features.backbone import Backbone
 from chainsdask.index.search import Index
 from chainsdask.method import Bundle, Scan, within
 from chainsdask.records import DETECTION, point_rows
@@ -22,20 +28,32 @@ class PartDetector:
         self.recipe = msgspec.convert(arrays["recipe"], Recipe)
         self.kernels = msgspec.convert(arrays["kernels"], Kernels)
         self.memory = within(arrays, "memory")
-        self._encoder, self._springs = Encoder(within(arrays, "encoder")), within(arrays, "springs")
+        self._encoder, self.springs = Encoder(within(arrays, "encoder")), within(arrays, "springs")
         self._index = Index(within(self.memory, "index"))
         self._scout = Scout(within(arrays, "scout")) if "scout.radius" in arrays else None
+        self._backbone = Backbone(within(arrays, "backbone")) if self.recipe.coverage else None
+        self.limbs = Limbs(within(arrays, "limbs")) if "limbs.layers" in arrays else None
         self._curve, self._tolerance = arrays["curve"], arrays["tolerance"]
 
     def examine(self, image: np.ndarray, reference: np.ndarray | None) -> tuple[Look, Evidence, Estimate]:
         window = self._scout.window(image) if self._scout else None
-        look = look_at(image, reference, self.recipe, window)
-        evidence = gather_evidence(look, self._encoder, self._index)
+        look, evidence = self._search(image, reference, window)
         # Unless most parts plainly show in the scout's window, the whole frame is searched after all.
         if window is not None and (evidence.gates > 0).any(0).mean() < _SHOWING:
-            look = look_at(image, reference, self.recipe)
-            evidence = gather_evidence(look, self._encoder, self._index)
-        return look, evidence, estimate_of(evidence, self.memory, self._springs, self.kernels, reference is not None)
+            look, evidence = self._search(image, reference, None)
+        judge = functools.partial(self.limbs.log_odds, look) if self.limbs else None
+        referenced = reference is not None
+        return look, evidence, estimate_of(evidence, self.memory, self.springs, self.kernels, referenced, judge)
+
+    def _search(self, image: np.ndarray, reference: np.ndarray | None, window: Window | None) -> tuple[Look, Evidence]:
+        impression = None
+        if self._backbone and self.recipe.coverage:
+            middle, ruler = (
+                (window and window.centre, 1) if reference is None else (boxes.centres(reference), reference[2])
+            )
+            impression = impress(image, middle, ruler, self.recipe.coverage, self._backbone)
+        look = look_at(image, reference, self.recipe, window, impression)
+        return look, gather_evidence(look, self._encoder, self._index)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found = [np.empty(0, DETECTION)]
@@ -45,7 +63,7 @@ class PartDetector:
             ranks = np.arange(estimate.candidates.shape[1]) != estimate.chosen[:, None]
             shown = np.argsort(ranks, axis=1, kind="stable")[:, : scan.candidates]
             places = look.to_image(estimate.candidates[parts, shown, :2]).reshape(-1, 2)
-            scores = chances(cues_of(evidence, estimate.candidates)[parts, shown], parts, self._curve).ravel()
+            scores = chances(cues_of(evidence, estimate)[parts, shown], parts, self._curve).ravel()
             tolerance = self._tolerance * (1 if reference is None else reference[2])
             found.append(point_rows(instance, places, scores * np.isfinite(places[:, 0]), tolerance))
             found[-1]["label"] //= shown.shape[1]

@@ -14,7 +14,8 @@ class FeatureGraph:
     """n features at image `points`, with the source vector `S` (n,) and the sparse links `A` (n, n), from k to j.
 
     `weights` (n,) is C S after the model's exponent, so the posterior of a part is `D(part, places) @ weights`.
-    `parts` (parts, 2) is the model's answer. A star model's A is zero.
+    `parts` (parts, 2) is the model's answer. A star model's A is zero. If the model has limbs, `limbs` (m, 2, 2) are
+    the ends of each that it weighed, `limb_odds` (m,) their log odds, and `skeleton` the pairs of parts that they join.
     """
 
     def __init__(self, detector: PartDetector, image: np.ndarray, reference: np.ndarray | None) -> None:
@@ -28,6 +29,13 @@ class FeatureGraph:
         self.S = source_of(self._matches, self._kernels, reference is not None)
         self.A = links_of(self._matches, self._kernels)
         self.weights = strengths_of(self._matches, self._kernels, reference is not None)
+        self.limbs, self.limb_odds, self.skeleton = np.zeros((0, 2, 2)), np.zeros(0), list[tuple[int, int]]()
+        if detector.limbs:
+            places = self._look.to_image(estimate.candidates[..., :2])
+            parents, (part, start, end) = detector.limbs.parents, detector.limbs.pairs(estimate.candidates)
+            self.limbs = np.stack([places[parents[part], start], places[part, end]], 1)
+            self.limb_odds = detector.limbs.log_odds(self._look, estimate.candidates)[part, start, end]
+            self.skeleton = [(parent, part) for part, parent in enumerate(parents.tolist()) if parent >= 0]
 
     def D(self, part: int, places: np.ndarray) -> np.ndarray:
         """(places, n): the density of each feature's votes for a part at (m, 2) places in the image."""

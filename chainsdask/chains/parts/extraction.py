@@ -23,24 +23,24 @@ _NEAR_A_VIEW, _FAR_A_VIEW = 105, 45
 
 @dataclass(frozen=True)
 class Copies:
-    """The copies to make of some subjects. Each subject's number seeds its own."""
+    """`count` copies of each of some subjects."""
 
-    subjects: Sequence[tuple[int, Subject]]
+    subjects: Sequence[Subject]
     recipe: Recipe
     count: int
 
-    def looks(self, stream: int, relight: bool) -> Iterator[tuple[Subject, Look, np.ndarray]]:
-        for number, subject in self.subjects:
-            image, rng = subject.read(), np.random.default_rng([stream, number])
+    def looks(self, stream: int, relight: bool) -> Iterator[tuple[Subject, Look, np.ndarray, np.random.Generator]]:
+        """Each copy's subject, features and pose, and the random numbers that are that subject's own."""
+        for subject in self.subjects:
+            image, rng = subject.read(), np.random.default_rng([stream, subject.seed])
             for copy in range(self.count):
-                yield subject, *look_at_copy(image, subject, self.recipe, copy, rng, relight)
+                yield subject, *look_at_copy(image, subject, self.recipe, copy, rng, relight), rng
 
 
 def extract_lesson(copies: Copies) -> Bundle:
-    """A sample of each copy's features, most of them near a part."""
-    rng = np.random.default_rng(copies.subjects[0][0])
-    descriptors, offsets, gates = [], [], []
-    for _, look, pose in copies.looks(stream=0, relight=not copies.recipe.paper):
+    """A sample of each copy's features, most of them near a part. Their `owners` are their subjects' seeds."""
+    descriptors, offsets, gates, owners = [], [], [], []
+    for subject, look, pose, rng in copies.looks(stream=0, relight=not copies.recipe.paper):
         near = distance_to_limbs(look.positions, pose, ()) < _LESSON_DISTANCE
         chance = np.where(near, _NEAR_A_VIEW / max(near.sum(), 1), _FAR_A_VIEW / max((~near).sum(), 1))
         which = np.flatnonzero(rng.random(len(near)) < chance)
@@ -50,14 +50,15 @@ def extract_lesson(copies: Copies) -> Bundle:
         gates.append(
             np.column_stack([np.linalg.norm(offsets[-1], axis=-1) < _GATE_DISTANCE, to_body < VOTING_DISTANCE])
         )
-    return lesson_of(descriptors, offsets, gates)
+        owners.append(np.full(len(which), subject.seed, np.uint32))
+    return {**lesson_of(descriptors, offsets, gates), "owners": np.concatenate(owners)}
 
 
 def extract_piece(copies: Copies, encoder_arrays: Bundle) -> Bundle:
     """The features of each copy that detection would search for, on the object or not."""
     encoder, recipe, views = Encoder(encoder_arrays), copies.recipe, []
     reach = VOTING_DISTANCE if recipe.selection == "near" else np.inf
-    for subject, look, pose in copies.looks(stream=1, relight=False):
+    for subject, look, pose, _ in copies.looks(stream=1, relight=False):
         positions, vectors, _ = look.encode(encoder)
         views.append(
             {

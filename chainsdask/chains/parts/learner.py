@@ -11,20 +11,23 @@ from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.learning import fit_encoder
 from chainsdask.chains.memory import build_memory
 from chainsdask.chains.parts.extraction import Copies, extract_lesson, extract_piece
+from chainsdask.chains.parts.limb_learning import extract_limbs, fit_limbs
 from chainsdask.chains.parts.looking import gated_features
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.springs import fit_springs
-from chainsdask.chains.parts.validation import HeldOut, search_held_out, try_kernels
+from chainsdask.chains.parts.validation import HeldOut, judge_held_out, search_held_out, try_kernels
 from chainsdask.chains.settings import Effort
 from chainsdask.method import Bench, Bundle, Workshop, batches, evenly
 from chainsdask.subjects import Subject
 
-_VIEWS_A_TASK = 128
+_VIEWS_A_TASK, _LESSON_VIEWS_A_TASK = 128, 50
 _SUBJECTS_A_TASK = 16
+# A backbone's features are many and are not copied anew each time, so the network could learn them by heart.
+_BACKBONE_DROPOUT = 0.3
+_LIMB_ROTATION, _LIMB_SHARE = 20.0, 0.75
 
-
-EFFORT = Effort(views=2000, steps=4000, rows=120_000)
 MINIATURE = Effort(views=240, steps=500, rows=24_000)
+_FULL_POINTS = 640
 
 
 class Learned(NamedTuple):
@@ -33,40 +36,77 @@ class Learned(NamedTuple):
     springs: Bundle
 
 
-def learn(groups: Sequence[Sequence[Subject]], recipe: Recipe, effort: Effort, workshop: Workshop) -> list[Learned]:
-    """A model of each group of subjects. The first group holds all the others' subjects."""
-    numbers = {subject: number for number, subject in enumerate(groups[0])}
-    numbered = [[(numbers[subject], subject) for subject in group] for group in groups]
-    # The groups share their lessons: a group takes the tasks that hold only its own subjects.
-    taught = evenly(numbered[0], (effort.views // 8 if recipe.paper else effort.views) // 2)
-    members = [set(group) for group in groups]
-    kinds: dict[tuple[bool, ...], list[tuple[int, Subject]]] = {}
-    for entry in taught:
-        kinds.setdefault(tuple(entry[1] in group for group in members), []).append(entry)
-    count = 1 if recipe.paper else max(2, round(effort.views / len(taught)))
-    jobs = [(kind, copies) for kind, entries in kinds.items() for copies in _tasks(entries, recipe, count)]
-    lessons = workshop.map("extract features", extract_lesson, [(copies,) for _, copies in jobs])
-    own_lessons = [[lesson for (kind, _), lesson in zip(jobs, lessons) if kind[i]] for i in range(len(groups))]
-    steps = 0 if recipe.paper else effort.steps
-    encoders = workshop.map("learn the embedding", fit_encoder, [(own, steps) for own in own_lessons])
-    learned = []
-    for entries, encoder in zip(numbered, encoders):
-        tasks = _tasks(entries, recipe, _remembered_copies(groups[0], recipe, effort))
+def effort_for(points: int) -> Effort:
+    """For so many labelled points. A few hundred have taught all that they can after half the work."""
+    share = min(max(points / _FULL_POINTS, 0.5), 1)
+    return Effort(views=round(2000 * share), steps=round(4000 * share), rows=round(40_000 + 80_000 * share))
+
+
+def learn(
+    groups: Sequence[Sequence[Subject]], recipe: Recipe, effort: Effort, workshop: Workshop, planned: int | None = None
+) -> list[Learned]:
+    """A model of each group of subjects. The first holds all the others' subjects, and they are only to validate with.
+
+    Each subject gets the copies that it would among `planned`, so that its stored features still serve after others
+    are added.
+    """
+    views = effort.views // 8 if recipe.paper else effort.views
+    count = 1 if recipe.paper else max(2, round(views / (planned or len(groups[0]))))
+    shares: dict[int, list[Subject]] = {}
+    for subject in _taught(groups[0], views):
+        share = subject.seed % max(views // _LESSON_VIEWS_A_TASK, 1)
+        shares.setdefault(share, []).append(dataclasses.replace(subject, run=0, example=0))
+    jobs = [(Copies(some, recipe, count),) for some in shares.values()]
+    lessons = workshop.map("extract features", extract_lesson, jobs, keep=True)
+    steps, dropout = 0 if recipe.paper else effort.steps, _BACKBONE_DROPOUT if recipe.coverage else 0.0
+    fits = [(lessons, steps, _spared(groups[0], group), dropout) for group in groups]
+    learned: list[Learned] = []
+    for group, encoder in zip(groups, workshop.map("learn the embedding", fit_encoder, fits)):
+        rows = effort.rows // 2 if learned else effort.rows
+        tasks = _tasks(group, recipe, _remembered_copies(groups[0], recipe, rows))
         pieces = workshop.map("embed features", extract_piece, [(copies, encoder) for copies in tasks])
         memory = build_memory(pieces, workshop, by_ratio=recipe.selection == "ratio")
-        learned.append(Learned(encoder, memory, fit_springs(memory["targets"], free=recipe.rotation > 90)))
+        parents = learned[0].springs["parents"] if learned else None
+        learned.append(Learned(encoder, memory, fit_springs(memory["targets"], recipe.rotation > 90, parents)))
     return learned
 
 
-def _remembered_copies(subjects: Sequence[Subject], recipe: Recipe, effort: Effort) -> int:
+def learn_limbs(
+    groups: Sequence[Sequence[Subject]], model: Learned, recipe: Recipe, effort: Effort, workshop: Workshop
+) -> list[Bundle]:
+    """The arrays of `Limbs` for each group, as in `learn`, taught with the mistakes that `model` would make."""
+    taught, parents = _taught(groups[0], effort.views), model.springs["parents"]
+    # A strip turns with its limb, so wilder copies than the encoder's still look true.
+    wilder = dataclasses.replace(
+        recipe,
+        rotation=max(recipe.rotation, _LIMB_ROTATION * bool(recipe.rotation)),
+        size_jitter=2 * recipe.size_jitter,
+    )
+    tasks = _tasks(taught, wilder, max(2, round(effort.views * _LIMB_SHARE / len(taught))))
+    jobs = [(copies, model.encoder, parents, model.memory) for copies in tasks]
+    lessons = [lesson for lesson in workshop.map("extract limbs", extract_limbs, jobs) if lesson]
+    fits = [(lessons, parents, round(effort.steps * _LIMB_SHARE), _spared(groups[0], group)) for group in groups]
+    return workshop.map("learn the limbs", fit_limbs, fits)
+
+
+def _taught(subjects: Sequence[Subject], views: int) -> list[Subject]:
+    """A sample that changes little when a few subjects are added."""
+    return sorted(subjects, key=lambda subject: subject.seed)[: views // 2]
+
+
+def _spared(everyone: Sequence[Subject], group: Sequence[Subject]) -> list[int]:
+    return sorted({subject.seed for subject in everyone} - {subject.seed for subject in group})
+
+
+def _remembered_copies(subjects: Sequence[Subject], recipe: Recipe, rows: int) -> int:
     least = 1 + (recipe.mirror is not None)
     if recipe.paper:
         return least * math.ceil(max(recipe.rotation, 1) / 20)
-    return max(least, min(round(effort.rows / gated_features(len(subjects[0].points), recipe) / len(subjects)), 64))
+    return max(least, min(round(rows / gated_features(len(subjects[0].points), recipe) / len(subjects)), 64))
 
 
-def _tasks(entries: Sequence[tuple[int, Subject]], recipe: Recipe, count: int) -> list[Copies]:
-    return [Copies(some, recipe, count) for some in batches(entries, min(max(_VIEWS_A_TASK // count, 1), 32))]
+def _tasks(subjects: Sequence[Subject], recipe: Recipe, count: int) -> list[Copies]:
+    return [Copies(some, recipe, count) for some in batches(subjects, min(max(_VIEWS_A_TASK // count, 1), 32))]
 
 
 def hold_out(
@@ -74,6 +114,15 @@ def hold_out(
 ) -> HeldOut:
     jobs = [(some, recipe, model.encoder, model.memory) for some in batches(subjects, _SUBJECTS_A_TASK)]
     return HeldOut(workshop.map("validate", search_held_out, jobs), model.memory, model.springs, recipe, tolerance)
+
+
+def with_limbs(
+    subjects: Sequence[Subject], held: HeldOut, kernels: Kernels, limbs: Bundle, workshop: Workshop
+) -> HeldOut:
+    """What `hold_out` gave for these subjects, with limbs between the candidates of these kernels."""
+    pairs = zip(batches(subjects, _SUBJECTS_A_TASK), held.searches)
+    jobs = [(some, dataclasses.replace(held, searches=[search]), kernels, limbs) for some, search in pairs]
+    return dataclasses.replace(held, searches=workshop.map("validate the limbs", judge_held_out, jobs))
 
 
 def try_recipe(

@@ -8,7 +8,9 @@ import numpy as np
 from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder, strongest
 from chainsdask.chains.jitter import relit
+from chainsdask.chains.parts.network import impression_for
 from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.features.impressions import Impression
 from chainsdask.features.lattice import UNIT, Lattice
 from chainsdask.features.views import View, view_of
 from chainsdask.subjects import Subject
@@ -36,12 +38,16 @@ class Look:
     lattice: Lattice
     points: np.ndarray
     positions: np.ndarray
+    impression: Impression | None
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
         return ((self.view.from_image(points) - self.origin) / UNIT).astype(np.float32)
 
+    def to_view(self, positions: np.ndarray) -> np.ndarray:
+        return positions * UNIT + self.origin
+
     def to_image(self, positions: np.ndarray) -> np.ndarray:
-        return self.view.to_image(positions * UNIT + self.origin)
+        return self.view.to_image(self.to_view(positions))
 
     def describe(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
         referenced = self.recipe.radius is not None
@@ -50,7 +56,9 @@ class Look:
         )
         if referenced:
             descriptors[:, -2:] = self.positions[which] * _POSITION_WEIGHT
-        return descriptors
+        if self.impression is None:
+            return descriptors
+        return np.hstack([self.impression.at(self.view.to_image(self.points[which])), descriptors])
 
     def encode(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The positions, vectors and gates of the features that are worth a search."""
@@ -72,26 +80,38 @@ def gated_features(parts: int, recipe: Recipe) -> int:
     return (_GATED_A_PART * parts + _on_body(recipe)) * 2 // 3
 
 
-def look_at(image: np.ndarray, reference: np.ndarray | None, recipe: Recipe, window: Window | None = None) -> Look:
+def look_at(
+    image: np.ndarray,
+    reference: np.ndarray | None,
+    recipe: Recipe,
+    window: Window | None = None,
+    impression: Impression | None = None,
+) -> Look:
     """The features that detection uses."""
     view = recipe.view(image.shape, reference, UNIT, _MARGIN)
     if window is not None:
         view = view_of(image.shape, view.zoom, window.centre, window.radius * view.zoom, margin=_MARGIN)
-    return _look(view.render(image), image.shape, view, reference, recipe)
+    return _look(view.render(image), image.shape, view, reference, recipe, impression)
 
 
 def look_at_copy(
     image: np.ndarray, subject: Subject, recipe: Recipe, copy: int, rng: np.random.Generator, relight: bool
 ) -> tuple[Look, np.ndarray]:
     """The features of a training copy, and its pose among them."""
-    view, pose = recipe.copy(image.shape, subject, copy, rng, UNIT, _MARGIN, around=2 + recipe.context)
+    impression, heading = impression_for(subject, copy)
+    view, pose = recipe.copy(image.shape, subject, copy, rng, UNIT, _MARGIN, 2 + recipe.context, heading)
     picture = view.render(image)
-    look = _look(relit(picture, rng) if relight else picture, image.shape, view, subject.reference, recipe)
+    look = _look(relit(picture, rng) if relight else picture, image.shape, view, subject.reference, recipe, impression)
     return look, ((pose - look.origin) / UNIT).astype(np.float32)
 
 
 def _look(
-    picture: np.ndarray, shape: tuple[int, ...], view: View, reference: np.ndarray | None, recipe: Recipe
+    picture: np.ndarray,
+    shape: tuple[int, ...],
+    view: View,
+    reference: np.ndarray | None,
+    recipe: Recipe,
+    impression: Impression | None,
 ) -> Look:
     lattice = Lattice(picture, step=1 if recipe.paper else 3)
     points = lattice.edge_points(min(0.2 * UNIT, 4 * view.zoom) if recipe.paper else _SPACING)
@@ -100,4 +120,6 @@ def _look(
     kept = view.shows_image(points, shape)
     if recipe.radius is not None:
         kept &= positions[:, 0] ** 2 + positions[:, 1] ** 2 <= (recipe.radius / recipe.scale) ** 2
-    return Look(recipe, view, origin, lattice, points[kept], positions[kept])
+    if impression is not None:
+        kept &= impression.covers(view.to_image(points))
+    return Look(recipe, view, origin, lattice, points[kept], positions[kept], impression)

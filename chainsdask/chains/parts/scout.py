@@ -46,7 +46,7 @@ def fit_scout(fitted: Sequence[Subject], held: Sequence[Subject], recipe: Recipe
     scale = max(extent / _UNITS_ACROSS, _LEAST_COARSENING * recipe.scale)
     if (extent + 2 * room) ** 2 > area:
         return {}
-    coarse, some = dataclasses.replace(recipe, scale=scale, context=0), evenly(list(enumerate(fitted)), _VIEWS // 4)
+    coarse, some = dataclasses.replace(recipe, scale=scale, context=0), evenly(fitted, _VIEWS // 4)
     encoder = fit_encoder([extract_lesson(Copies(some, coarse, _VIEWS // len(some)))], _STEPS)
     arrays: dict[str, Any] = {"recipe": dataclasses.asdict(coarse)} | under("encoder", encoder)
     scout, reach = Scout(arrays), 0.0

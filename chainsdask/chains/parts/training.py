@@ -1,36 +1,33 @@
 """Training a chains model of parts, and choosing its settings on held-out runs of frames."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
 
-from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.parts.learner import EFFORT, MINIATURE, hold_out, learn, try_recipe
+from chainsdask.chains.parts.choices import (
+    MOST_TRIED,
+    Plan,
+    choose_kernels,
+    choose_limb_weight,
+    choose_recipe,
+    kept_plan,
+)
+from chainsdask.chains.parts.learner import effort_for, hold_out, learn, learn_limbs, with_limbs
+from chainsdask.chains.parts.network import TOKENS, coverage_for, impressed
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.scout import fit_scout
-from chainsdask.chains.parts.validation import HeldOut, assess, try_kernels
+from chainsdask.chains.parts.validation import assess
 from chainsdask.chains.settings import ChainSettings, Effort
-from chainsdask.choosing import Change, Chooser, Fraction, Positive, fields_among, given_settings, values_of
+from chainsdask.choosing import Change, Fraction, Positive, fields_among, given_settings
 from chainsdask.evaluation.points import error_summary
 from chainsdask.method import Lesson, Trained, Workshop, evenly, under
-from chainsdask.subjects import (
-    SLIGHT_ROTATION,
-    FramingSettings,
-    Subject,
-    first_guess,
-    fixed_framing,
-    radius_holding,
-    split_subjects,
-    subjects_of,
-)
+from chainsdask.subjects import FramingSettings, first_guess, fixed_framing, split_subjects, subjects_of
 
 _OF_REFERENCES = ("source_width", "leak")
-_MOST_HELD, _MOST_TRIED = 160, 64
-# Standard errors by which a change must win. Recipes are tried on miniature models, which says less.
-# Links have eight tries at it, and cost time on every frame.
-_RECIPE_MARGIN, _LINK_MARGIN, _KERNEL_MARGIN = 2.0, 2.5, 1.0
+_MOST_HELD = 160
+# Limbs choose among candidates, so they are learned only if some part's runner-up is often the right one.
+_FEWEST_MENDABLE, _MENDABLE_SHARE = 2, 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +37,8 @@ class Settings(FramingSettings, ChainSettings):
     leak: Fraction | None = None
     scout: bool = True
     stiffness: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    limb_weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    tokens: Annotated[int, msgspec.Meta(ge=16, le=4096)] = TOKENS
 
 
 def check(lesson: Lesson) -> dict[str, Any]:
@@ -47,41 +46,56 @@ def check(lesson: Lesson) -> dict[str, Any]:
 
 
 def train(lesson: Lesson, workshop: Workshop) -> Trained:
-    given = check(lesson)
-    subjects = subjects_of(lesson.examples, len(lesson.parts))
-    fitted, held = split_subjects(subjects)
+    given, subjects = check(lesson), subjects_of(lesson.examples, len(lesson.parts))
     guess = Recipe(**vars(first_guess(subjects, lesson.parts, lesson.examples[0].shape)))
     # With no reference, a feature has no position to go by. Held-out frames of the same videos do not show how much
     # a wider patch then helps in other videos, so it is always there, and so are slack springs unless they do harm.
     guess = guess if guess.radius else dataclasses.replace(guess, context=1)
-    tolerance = given.get("tolerance", guess.tolerance)
     fixed = _fixed(given, lesson, guess)
-    effort, recipe = (
-        dataclasses.replace(EFFORT, **fields_among(Effort, fixed)),
-        guess.changed(fields_among(Recipe, fixed)),
-    )
-    if not recipe.paper:
-        miniature = Effort(*map(min, dataclasses.astuple(effort), dataclasses.astuple(MINIATURE)))
-        chooser = Chooser(
-            workshop, "try settings", try_recipe, fitted, evenly(held, _MOST_TRIED), tolerance, miniature, recipe
-        )
-        recipe = _choose_recipe(recipe, subjects, chooser, fixed)
-    whole, partial = learn([subjects, fitted], recipe, effort, workshop)
-    searched = hold_out(
-        evenly(held, _MOST_TRIED // 2 if recipe.paper else _MOST_HELD), partial, recipe, tolerance, workshop
-    )
-    kernels = _choose_kernels(searched, workshop, fixed)
-    (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
-    arrays = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
-    arrays |= under("encoder", whole.encoder) | under("memory", whole.memory) | under("springs", whole.springs)
+    plan = kept_plan(lesson.earlier, guess, len(subjects))
+    points = (plan.subjects if plan else len(subjects)) * len(lesson.parts)
+    effort = dataclasses.replace(effort_for(points), **fields_among(Effort, fixed))
+    if plan:
+        workshop.say("these are mostly the frames of the model that was here, so its choices and features are kept")
+    else:
+        plan = Plan(guess, choose_recipe(guess, subjects, fixed, effort, workshop), len(subjects))
+    recipe, tolerance, arrays = plan.recipe, given.get("tolerance", plan.guess.tolerance), dict[str, Any]()
     if recipe.radius is None and not recipe.paper and given["scout"]:
+        fitted, held = split_subjects(subjects)
         job = fitted, evenly(held, _MOST_HELD), recipe, lesson.examples[0].shape
         arrays |= under("scout", workshop.map("learn a first pass", fit_scout, [job])[0])
+    if lesson.backbone:
+        shapes, window = [example.shape for example in lesson.examples], arrays.get("scout.radius")
+        if recipe.coverage is None or (not recipe.radius and bool(window) != bool(recipe.coverage.bounds)):
+            recipe = dataclasses.replace(
+                recipe, coverage=coverage_for(subjects, shapes, recipe, window, given["tokens"])
+            )
+        subjects, backbone = impressed(subjects, recipe, lesson.backbone, workshop)
+        arrays |= under("backbone", backbone)
+    fitted, held = split_subjects(subjects)
+    held = evenly(held, MOST_TRIED // 2 if recipe.paper else _MOST_HELD)
+    whole, partial = learn([subjects, fitted], recipe, effort, workshop, plan.subjects)
+    searched = hold_out(held, partial, recipe, tolerance, workshop)
+    kernels, mendable = choose_kernels(searched, workshop, fixed)
+    if len(lesson.parts) > 1 and fixed.get(
+        "limb_weight", mendable >= max(_FEWEST_MENDABLE, _MENDABLE_SHARE * len(held))
+    ):
+        limbs, partial_limbs = learn_limbs([subjects, fitted], partial, recipe, effort, workshop)
+        searched = with_limbs(held, searched, kernels, partial_limbs, workshop)
+        kernels = choose_limb_weight(kernels, searched, workshop, fixed)
+        arrays |= under("limbs", limbs) if kernels.limb_weight else {}
+    (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
+    arrays |= {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
+    arrays |= under("encoder", whole.encoder) | under("memory", whole.memory) | under("springs", whole.springs)
     chosen = recipe.described(lesson.parts) | {"context": recipe.context, "selection": recipe.selection}
     chosen |= {key: value for key, value in vars(kernels).items() if recipe.radius or key not in _OF_REFERENCES}
     chosen |= {} if recipe.radius else {"scout": "scout.radius" in arrays}
-    validation = error_summary(lesson.parts, report["errors"], report["right"])
-    return Trained(arrays | {"curve": report["curve"]}, chosen | {"tolerance": tolerance}, validation)
+    return Trained(
+        arrays | {"curve": report["curve"]},
+        chosen | {"tolerance": tolerance},
+        error_summary(lesson.parts, report["errors"], report["right"]),
+        plan=dataclasses.asdict(dataclasses.replace(plan, recipe=recipe)),
+    )
 
 
 def _fixed(given: Change, lesson: Lesson, guess: Recipe) -> dict[str, Any]:
@@ -89,44 +103,6 @@ def _fixed(given: Change, lesson: Lesson, guess: Recipe) -> dict[str, Any]:
     fixed: dict[str, Any] = {}
     if lesson.preset == "paper":
         fixed = {"paper": True, "selection": "ratio", "inference": "entrywise", "power": 1.0, "stiffness": 0.0}
-        fixed |= {"size_jitter": 0.0} | ({} if guess.rotation > 90 else {"rotation": 0.0, "mirror": None})
-    return {**fixed, **given} | ({"gain": 0.0} if lesson.method == "star" else {})
-
-
-def _choose_recipe(recipe: Recipe, subjects: Sequence[Subject], chooser: Chooser, fixed: Change) -> Recipe:
-    recipe = chooser.improve(recipe, [values_of("context", 1, 2)], fixed, _RECIPE_MARGIN)
-    groups = [
-        values_of("scale", round(recipe.scale / 1.4, 2), round(recipe.scale * 1.4, 2)),
-        values_of("rotation", SLIGHT_ROTATION if recipe.rotation > 90 else 25.0),
-        values_of("mirror", None),
-        values_of("radius", radius_holding(0.9, subjects)) if recipe.radius else [],
-    ]
-    return chooser.improve(recipe, groups, fixed, _RECIPE_MARGIN)
-
-
-def _choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels:
-    referenced, paper = held.recipe.radius is not None, held.recipe.paper
-    widths = [
-        values_of("reach", 0.35, 0.5, 0.7, 1.0, 2.0),
-        values_of("bandwidth", 0.15, 0.25, 0.35),
-        values_of("descriptor_width", 0.07, 0.15, 0.3),
-        values_of("source_width", 0.5, 1.0, 4.0) if referenced else [],
-        values_of("power", 0.5),
-    ]
-    leak = 1e-3 if referenced else 1.0
-    links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
-    chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
-    kernels = dataclasses.replace(Kernels(stiffness=0.0 if referenced else 0.3), **fields_among(Kernels, fixed))
-    if paper:
-        # Its chains are too slow to sum for every width, and it has no gain of 0.
-        kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)
-        kernels = dataclasses.replace(kernels, gain=fixed.get("gain", 1.0))
-        return chooser.improve(
-            kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leak}]], fixed, _KERNEL_MARGIN
-        )
-    # Chains that start at the reference come first. Those that may start anywhere must then do better.
-    for options in (links, [link | {"leak": 1.0} for link in links]) if fixed.get("gain") != 0 else ():
-        kernels = chooser.improve(kernels, [options], fixed, _LINK_MARGIN)
-    kernels = chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
-    link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
-    return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)
+        fixed |= {"size_jitter": 0.0, "limb_weight": 0.0}
+        fixed |= {} if guess.rotation > 90 else {"rotation": 0.0, "mirror": None}
+    return {**fixed, **given} | ({"gain": 0.0, "limb_weight": 0.0} if lesson.method == "star" else {})

@@ -8,7 +8,9 @@ import numpy as np
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.parts.estimate import NO_CUES, Estimate, Evidence, cues_of, estimate_of, gather_evidence
-from chainsdask.chains.parts.looking import look_at
+from chainsdask.chains.parts.limbs import Limbs
+from chainsdask.chains.parts.looking import Look, look_at
+from chainsdask.chains.parts.network import impression_for
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.confidence import fit_part_curve
 from chainsdask.features.lattice import UNIT
@@ -17,12 +19,16 @@ from chainsdask.method import Bundle, within
 from chainsdask.subjects import Subject, error_losses
 
 
+def _look_at(subject: Subject, recipe: Recipe) -> Look:
+    return look_at(subject.read(), subject.reference, recipe, impression=impression_for(subject, 0)[0])
+
+
 def search_held_out(subjects: Sequence[Subject], recipe: Recipe, encoder_arrays: Bundle, memory: Bundle) -> Bundle:
     """Each subject's evidence, end to end, with its true pose and the size of a unit in pixels and in rulers."""
     encoder, index = Encoder(encoder_arrays), Index(within(memory, "index"))
     found, truths, pixels = [], [], []
     for subject in subjects:
-        look = look_at(subject.read(), subject.reference, recipe)
+        look = _look_at(subject, recipe)
         found.append(gather_evidence(look, encoder, index))
         truths.append(look.from_image(subject.points))
         pixels.append(UNIT / look.view.zoom)
@@ -42,27 +48,43 @@ class HeldOut:
     tolerance: float
 
     def estimates(self, kernels: Kernels) -> Iterator[tuple[Evidence, Estimate, np.ndarray]]:
-        """With each, the parts' errors in units: NaN if hidden, and infinite if not found."""
-        memory, springs = dict(self.memory), dict(self.springs)
+        """With each, the errors of the (parts, candidates) in tolerances: NaN if hidden, and huge if absent."""
+        memory, springs, referenced = dict(self.memory), dict(self.springs), self.recipe.radius is not None
         for search in self.searches:
             columns = [np.split(search[name], search["counts"].cumsum()[:-1]) for name in Evidence._fields]
+            judged = iter(search.get("limbs", ()))
             for evidence, truth in zip(map(Evidence._make, zip(*columns)), search["truths"]):
-                estimate = estimate_of(evidence, memory, springs, kernels, self.recipe.radius is not None)
-                yield evidence, estimate, np.linalg.norm(np.nan_to_num(estimate.places, nan=1e9) - truth, axis=1)
+                judge = (lambda _, tables=judged: next(tables)) if "limbs" in search else None
+                estimate = estimate_of(evidence, memory, springs, kernels, referenced, judge)
+                misses = np.nan_to_num(estimate.candidates[..., :2], nan=1e9) - truth[:, None]
+                yield evidence, estimate, np.linalg.norm(misses, axis=-1) * self.recipe.scale / self.tolerance
+
+
+def judge_held_out(subjects: Sequence[Subject], held: HeldOut, kernels: Kernels, arrays: Bundle) -> Bundle:
+    """The one search of `held`, with the log odds of the `limbs` between the candidates that these kernels give."""
+    limbs, estimates = Limbs(arrays), (estimate for _, estimate, _ in held.estimates(kernels))
+    tables = [limbs.log_odds(_look_at(s, held.recipe), one.candidates) for s, one in zip(subjects, estimates)]
+    return {**held.searches[0], "limbs": np.array(tables)}
+
+
+def _of_chosen(values: np.ndarray, estimate: Estimate) -> np.ndarray:
+    return values[np.arange(len(values)), estimate.chosen]
 
 
 def try_kernels(held: HeldOut, kernels: Kernels) -> Bundle:
-    errors = np.array([errors for _, _, errors in held.estimates(kernels)]) * held.recipe.scale / held.tolerance
-    return {"losses": error_losses(errors)}
+    """Each subject's loss, and for each part, how often a runner-up was right where its choice was wrong."""
+    outcomes = [(_of_chosen(errors, estimate), errors.min(1)) for _, estimate, errors in held.estimates(kernels)]
+    errors, least = np.array(outcomes).swapaxes(0, 1)
+    return {"losses": error_losses(errors), "mendable": ((errors > 1) & (least <= 1)).sum(0)}
 
 
 def assess(held: HeldOut, kernels: Kernels) -> Bundle:
     """The (subjects, parts) errors in pixels, which of them are within tolerance, and the curve that gives scores."""
     cues, errors = [], []
-    for evidence, estimate, part_errors in held.estimates(kernels):
-        cues.append(cues_of(evidence, estimate.candidates)[np.arange(len(part_errors)), estimate.chosen])
-        errors.append(part_errors)
-    right = np.array(errors) * held.recipe.scale <= held.tolerance
+    for evidence, estimate, own in held.estimates(kernels):
+        cues.append(_of_chosen(cues_of(evidence, estimate), estimate))
+        errors.append(_of_chosen(own, estimate))
+    right = np.array(errors) <= 1
+    pixels = np.concatenate([search["pixels"] for search in held.searches]) * held.tolerance / held.recipe.scale
     curve = fit_part_curve(np.array(cues), right, NO_CUES)
-    pixels = np.concatenate([search["pixels"] for search in held.searches])
     return {"errors": np.array(errors) * pixels[:, None], "right": right, "curve": curve}

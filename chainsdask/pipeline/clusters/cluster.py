@@ -20,7 +20,7 @@ from chainsdask.errors import ChainsdaskError, UsageError
 from chainsdask.io.paths import StrPath
 from chainsdask.pipeline.clusters.commands import LOOPBACK
 from chainsdask.pipeline.clusters.profile import Profile, read_profile
-from chainsdask.pipeline.clusters.tasks import COMPILING, call
+from chainsdask.pipeline.clusters.tasks import COMPILING, Compiles, call
 from chainsdask.pipeline.progress import Progress
 
 _Result = TypeVar("_Result")
@@ -65,7 +65,7 @@ class Cluster(contextlib.ExitStack):
         self._tend: Callable[[int], None] = lambda wanted: None
         self._elsewhere = bool(self._address or self._client or profile.scheduler != "local")
         self._watched: Progress | None = None
-        self._demand, self._noticed = (0, 0.0), False
+        self._demand, self._noticed = (0, 0.0), set[str]()
 
     @property
     def most_workers(self) -> int:
@@ -86,7 +86,7 @@ class Cluster(contextlib.ExitStack):
         task: Callable[..., _Result],
         jobs: Iterable[tuple[Any, ...]],
         count: int,
-        compiles: str | None = None,
+        compiles: Compiles | None = None,
     ) -> Iterator[tuple[int, _Result]]:
         """The position and the result of each of `count` jobs, as they finish. Few are in flight at once."""
         if count == 0 or (count == 1 and self._client is None and not self._elsewhere):
@@ -112,7 +112,7 @@ class Cluster(contextlib.ExitStack):
         task: Callable[..., Any],
         jobs: Iterator[tuple[int, tuple[Any, ...]]],
         left: int,
-        compiles: str | None,
+        compiles: Compiles | None,
     ) -> Iterator[tuple[int, Any]]:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         flying: dict[Any, int] = {}
@@ -187,11 +187,9 @@ class Cluster(contextlib.ExitStack):
             progress.say(f"  from another machine, first: ssh -N -L {port}:{LOOPBACK}:{port} {host}")
 
     def _notice_compiling(self, event: tuple[float, str]) -> None:
-        slow = event[1].endswith("_build_shard")
-        if self._watched and (slow or not self._noticed):
-            self._noticed = True
-            what = "pynndescent, which takes a minute or two" if slow else "for this kind of CPU"
-            self._watched.say(f"compiling {what}; this happens once")
+        if self._watched and event[1] not in self._noticed:
+            self._noticed.add(event[1])
+            self._watched.say(f"compiling {event[1]}; this happens once")
 
 
 class _Bound:

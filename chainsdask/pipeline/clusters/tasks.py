@@ -1,14 +1,23 @@
 """What surrounds every task, on a worker or in the driver's own process."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 COMPILING = "chainsdask-compiling"
 
 
-def call(task: Callable[..., Any], job: tuple[Any, ...], compiles: str | None = None) -> Any:
-    """`task(*job)` on one thread. `compiles` names a task that needs machine code, which workers take turns to make."""
+@dataclasses.dataclass(frozen=True)
+class Compiles:
+    """The name of a task that needs machine code, which workers take turns to make, and what the user hears of it."""
+
+    name: str
+    what: str = "for this kind of CPU"
+
+
+def call(task: Callable[..., Any], job: tuple[Any, ...], compiles: Compiles | None = None) -> Any:
+    """`task(*job)` on one thread."""
     with _one_thread(), _in_turn(compiles) if compiles else contextlib.nullcontext():
         return task(*job)
 
@@ -29,17 +38,17 @@ def _one_thread() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _in_turn(name: str) -> Iterator[None]:
+def _in_turn(compiles: Compiles) -> Iterator[None]:
     """The first worker on each kind of CPU compiles the task by running it, while the others wait for its code."""
     import distributed
 
     from chainsdask.jit import compiled_mark
 
-    mark = compiled_mark(name)
+    mark = compiled_mark(compiles.name)
     if not mark.exists():
         with distributed.Lock(str(mark)):
             if not mark.exists():
-                distributed.get_worker().log_event(COMPILING, name)
+                distributed.get_worker().log_event(COMPILING, compiles.what)
                 yield
                 mark.parent.mkdir(parents=True, exist_ok=True)
                 mark.touch()

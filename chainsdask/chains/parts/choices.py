@@ -1,0 +1,102 @@
+"""What training a model of parts chooses on held-out frames, and when an earlier model's choices still stand."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from chainsdask.chains.kernels import Kernels
+from chainsdask.chains.parts.learner import MINIATURE, try_recipe
+from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.chains.parts.validation import HeldOut, try_kernels
+from chainsdask.chains.settings import Effort
+from chainsdask.choosing import Change, Chooser, fields_among, values_of
+from chainsdask.method import Workshop, evenly
+from chainsdask.subjects import SLIGHT_ROTATION, Subject, radius_holding, split_subjects
+
+MOST_TRIED = 64
+# Standard errors by which a change must win. Recipes are tried on miniature models, which says less.
+# Links have eight tries at it, and cost time on every frame.
+_RECIPE_MARGIN, _LINK_MARGIN, _KERNEL_MARGIN = 2.0, 2.5, 1.0
+_MOST_GROWTH, _MOST_DRIFT = 1.5, 0.12
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The recipe that was chosen, from what first guess, and for how many subjects."""
+
+    guess: Recipe
+    recipe: Recipe
+    subjects: int
+
+
+def kept_plan(earlier: Mapping[str, Any], guess: Recipe, subjects: int) -> Plan | None:
+    """The earlier plan, unless the labels have since grown by half, or now suggest another framing."""
+    if not earlier:
+        return None
+    plan = msgspec.convert(earlier, Plan)
+    drifts = guess.scale / plan.guess.scale, (guess.radius or 1) / (plan.guess.radius or 1)
+    alike = (guess.rotation, guess.mirror) == (plan.guess.rotation, plan.guess.mirror)
+    near = all(abs(math.log(drift)) < _MOST_DRIFT for drift in drifts)
+    return plan if alike and near and subjects <= _MOST_GROWTH * plan.subjects else None
+
+
+def choose_recipe(
+    guess: Recipe, subjects: Sequence[Subject], fixed: Change, effort: Effort, workshop: Workshop
+) -> Recipe:
+    recipe, (fitted, held) = guess.changed(fields_among(Recipe, fixed)), split_subjects(subjects)
+    if recipe.paper:
+        return recipe
+    miniature = Effort(*map(min, dataclasses.astuple(effort), dataclasses.astuple(MINIATURE)))
+    context = fitted, evenly(held, MOST_TRIED), fixed.get("tolerance", guess.tolerance), miniature, recipe
+    chooser = Chooser(workshop, "try settings", try_recipe, *context)
+    recipe = chooser.improve(recipe, [values_of("context", 1, 2)], fixed, _RECIPE_MARGIN)
+    groups = [
+        values_of("scale", round(recipe.scale / 1.4, 2), round(recipe.scale * 1.4, 2)),
+        values_of("rotation", SLIGHT_ROTATION if recipe.rotation > 90 else 25.0),
+        values_of("mirror", None),
+        values_of("radius", radius_holding(0.9, subjects)) if recipe.radius else [],
+    ]
+    return chooser.improve(recipe, groups, fixed, _RECIPE_MARGIN)
+
+
+def choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> tuple[Kernels, int]:
+    """The kernels, and the most held-out subjects in which one part's runner-up is right where its choice is wrong."""
+    chooser = Chooser(workshop, "calibrate kernels", try_kernels, held)
+    kernels = _choose_widths(held, chooser, fixed)
+    return kernels, 0 if "limb_weight" in fixed else int(chooser.results([kernels])[0]["mendable"].max())
+
+
+def choose_limb_weight(kernels: Kernels, held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels:
+    chooser = Chooser(workshop, "calibrate the limbs", try_kernels, held)
+    kernels = chooser.improve(kernels, [values_of("limb_weight", 0.3, 0.7, 1.5)], fixed, _KERNEL_MARGIN)
+    return chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0)], fixed, _KERNEL_MARGIN)
+
+
+def _choose_widths(held: HeldOut, chooser: Chooser, fixed: Change) -> Kernels:
+    referenced, paper = held.recipe.radius is not None, held.recipe.paper
+    widths = [
+        values_of("reach", 0.35, 0.5, 0.7, 1.0, 2.0),
+        values_of("bandwidth", 0.15, 0.25, 0.35),
+        values_of("descriptor_width", 0.07, 0.15, 0.3),
+        values_of("source_width", 0.5, 1.0, 4.0) if referenced else [],
+        values_of("power", 0.5),
+    ]
+    leak = 1e-3 if referenced else 1.0
+    links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
+    kernels = dataclasses.replace(Kernels(stiffness=0.0 if referenced else 0.3), **fields_among(Kernels, fixed))
+    if paper:
+        # Its chains are too slow to sum for every width, and it has no gain of 0.
+        kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)
+        kernels = dataclasses.replace(kernels, gain=fixed.get("gain", 1.0))
+        return chooser.improve(
+            kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leak}]], fixed, _KERNEL_MARGIN
+        )
+    # Chains that start at the reference come first. Those that may start anywhere must then do better.
+    for options in (links, [link | {"leak": 1.0} for link in links]) if fixed.get("gain") != 0 else ():
+        kernels = chooser.improve(kernels, [options], fixed, _LINK_MARGIN)
+    kernels = chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
+    link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
+    return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)

@@ -1,11 +1,10 @@
 """The chains paper's claims: links against none, their length, inference, selection, unseen poses and small hands."""
 
 import dataclasses
-import json
 import os
 
 import numpy as np
-from common import model_of, parser, row, table
+from common import model_of, parser, row, some_labels, table
 
 from chainsdask import drawn
 from chainsdask.chains.parts.estimate import estimate_of
@@ -48,13 +47,8 @@ def interval(values, groups, sign=""):
 
 
 def thinned(options, labels):
-    coco = json.loads(labels.read_text())
-    images = [one | {"file_name": str(labels.parent / one["file_name"])} for one in coco["images"][:: options.every]]
-    kept = {one["id"] for one in images}
-    notes = [note for note in coco["annotations"] if note["image_id"] in kept]
-    path = options.work / f"{options.set}-{options.every}-{labels.name}"
-    path.write_text(json.dumps(coco | {"images": images, "annotations": notes}))
-    return path
+    out = options.work / f"{options.set}-{options.every}-{labels.name}"
+    return some_labels(labels, slice(None, None, options.every), out)
 
 
 def real(options):

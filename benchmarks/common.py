@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import json
 import subprocess
 import sys
 import threading
@@ -23,6 +24,18 @@ def parser(description, sections=()):
 
 def model_of(options, name, labels, **how):
     return chainsdask.train(labels, options.work / name, quiet=True, **how)
+
+
+def some_labels(labels, which, out):
+    """Write a COCO file of some of another's images: a slice of them, or those with these ids."""
+    coco = json.loads(labels.read_text())
+    images = (
+        coco["images"][which] if isinstance(which, slice) else [one for one in coco["images"] if one["id"] in which]
+    )
+    kept = {one["id"]: one | {"file_name": str(labels.parent.resolve() / one["file_name"])} for one in images}
+    notes = [note for note in coco["annotations"] if note["image_id"] in kept]
+    out.write_text(json.dumps(coco | {"images": list(kept.values()), "annotations": notes}))
+    return out
 
 
 def command(*words):

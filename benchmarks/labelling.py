@@ -8,7 +8,7 @@ import shutil
 import time
 
 import numpy as np
-from common import parser, row, table
+from common import parser, row, some_labels, table
 
 import chainsdask
 
@@ -18,16 +18,14 @@ class Pool:
         self.folder, self.work = options.data.resolve() / options.set, options.work / f"labelling-{options.set}"
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
-        self.coco = json.loads((self.folder / "train.json").read_text())
-        self.paths = {one["id"]: self.folder / one["file_name"] for one in self.coco["images"]}
+        coco = json.loads((self.folder / "train.json").read_text())
+        self.paths = {one["id"]: self.folder / one["file_name"] for one in coco["images"]}
         faces = self.folder / "faces.json"
         self.how = {"reference": faces if faces.exists() else None, "quiet": True}
 
     def tried(self, name, ids, again=False):
         """Train on these frames, and print the errors on the test frames."""
-        images = [one | {"file_name": str(self.paths[one["id"]])} for one in self.coco["images"] if one["id"] in ids]
-        notes = [note for note in self.coco["annotations"] if note["image_id"] in ids]
-        (self.work / "labels.json").write_text(json.dumps(self.coco | {"images": images, "annotations": notes}))
+        some_labels(self.folder / "train.json", ids, self.work / "labels.json")
         if not again:
             shutil.rmtree(self.work / "model", ignore_errors=True)
         start = time.perf_counter()

@@ -1,10 +1,12 @@
 """Prints a competing tool's milliseconds a frame. speed.py runs this in that tool's own environment.
 
-python peers.py mediapipe|fhog|csrt FRAMES.npz
+python peers.py mediapipe|fhog|csrt|deeplabcut FRAMES.npz
 """
 
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -37,10 +39,28 @@ def csrt(frames, boxes):
     return lambda frame: [tracker.update(frame) for tracker in trackers]
 
 
+def deeplabcut(frames, _boxes):
+    """Its default ResNet-50 and head, with random weights, which take as long as trained ones."""
+    import torch
+    from deeplabcut.pose_estimation_pytorch.apis.utils import get_pose_inference_runner
+    from deeplabcut.pose_estimation_pytorch.config import make_pose_config as making
+    from deeplabcut.pose_estimation_pytorch.models import PoseModel
+
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        project = making.make_basic_project_config(folder, list("abcd"), 1, multi_animal=False)
+        config = making.make_pytorch_pose_config(project, folder / "config.yaml", net_type="resnet_50")
+        weights = PoseModel.build(config["model"], pretrained_backbone=False).state_dict()
+        torch.save({"model": weights, "metadata": {"epoch": 0}}, folder / "weights.pt")
+        runner = get_pose_inference_runner(config, folder / "weights.pt", batch_size=1, device="cpu")
+    return lambda frame: runner.inference([frame])
+
+
 def main(tool, path):
     stored = np.load(path)
     frames = [stored[name] for name in stored.files if name != "boxes"]
-    step = {"mediapipe": mediapipe, "fhog": fhog, "csrt": csrt}[tool](frames, stored["boxes"])
+    step = {"mediapipe": mediapipe, "fhog": fhog, "csrt": csrt, "deeplabcut": deeplabcut}[tool](frames, stored["boxes"])
     step(frames[0])
     start = time.perf_counter()
     for frame in frames[1:]:

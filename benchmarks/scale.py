@@ -1,10 +1,12 @@
 """How time, memory and files grow with workers, frames, videos and labels."""
 
+import os
 import resource
 import shutil
 import time
 
 import numpy as np
+import psutil
 from common import command, model_of, parser, row, table
 
 import chainsdask
@@ -14,9 +16,10 @@ from chainsdask.index.search import Index
 from chainsdask.index.shards import build_index
 from chainsdask.index.vectors import quantised
 from chainsdask.io.video import write_video
+from chainsdask.method import Scan
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.planning import plan_run
-from chainsdask.pipeline.session import writing
+from chainsdask.pipeline.session import reading, writing
 from chainsdask.pipeline.workshop import StoredWorkshop
 from chainsdask.store.bundles import write_bundle
 from chainsdask.store.runs import batch_of, key_of
@@ -50,19 +53,31 @@ def stage_of(run, name):
     return next(stage for stage in chainsdask.status(run)["stages"] if stage["name"] == name)
 
 
+def _bare_rate(path):
+    model, image = chainsdask.load_model(path), drawn.people(np.random.default_rng(0), 1, 0, 0.8, SIDE).image
+    model.rows(image, None, Scan())
+    start = time.perf_counter()
+    return len([model.rows(image, None, Scan()) for _ in range(1500)]) / (time.perf_counter() - start)
+
+
 def workers(options):
-    model, video = model_of(options, "people", labels_of(options, 100)), film(options, 10_000)
-    table("one video of 10,000 frames, once started", "frames/s, 1 worker", "2 workers", "ratio")
+    """The control is the detector alone, in a loop on each worker: all that this machine's second core can add."""
+    model, video = model_of(options, "people", labels_of(options, 100)), film(options, 8192)
+    table("one video of 8,192 frames, once started", "frames/s, 1 worker", "2 workers", "ratio", "control's ratio")
     with Cluster(options.work, workers=1) as one, Cluster(options.work, workers=2) as two:
 
         def rate(cluster, frames=None):
             run = chainsdask.detect(model, video, fresh(options), frames=frames, cluster=cluster, quiet=True)
             return stage_of(run.path, "detect")["rate"]
 
+        def control(cluster, count):
+            with reading("control", options.work, {"cluster": cluster, "quiet": True}) as session:
+                return sum(session.map("control", _bare_rate, [(model.path,)] * count))
+
         rate(one, ":1024"), rate(two, ":1024")
-        for turn in (1, 2):
+        for turn in (1, 2, 3):
             alone, together = rate(one), rate(two)
-            row(f"turn {turn}", alone, together, together / alone)
+            row(f"turn {turn}", alone, together, together / alone, control(two, 2) / control(one, 1))
 
 
 def frames(options):
@@ -77,14 +92,16 @@ def _trivial_index(folder, key):
     write_bundle(folder / "sequences" / key / "index", {"count": 108_000})
 
 
-def _trivial_batch(folder, batch):
-    """No decoding and no detection: only the batch's record that it is done."""
+def _trivial_batches(folder, batches):
+    """No decoding and no detection: only each batch's record that it is done."""
     if folder:
-        write_bundle(folder / batch.name, batch_of([batch.sources[0].key], [], []))
+        first = write_bundle(folder / batches[0].name, batch_of([batches[0].sources[0].key], [], []))
+        for batch in batches[1:]:
+            shutil.copytree(first.path, folder / batch.name, copy_function=os.link)
 
 
 def videos(options):
-    """2,000 videos of 108,000 frames. Half of 100 of them are then done, to resume from."""
+    """2,000 videos of 108,000 frames. Every other batch is then done, to resume from."""
     inputs = dict.fromkeys(f"{options.work}/absent/{number:04d}.mp4" for number in range(2000))
     table("2,000 videos of 108,000 frames", "value")
     with writing("detect", fresh(options).absolute(), "run", {"quiet": True}, lambda header: None) as session:
@@ -93,18 +110,15 @@ def videos(options):
         plan = plan_run(inputs, slice(None), None, session, session.folder)
         row(f"seconds to plan {len(plan.undone):,} batches", time.perf_counter() - start)
         start = time.process_time()
-        session.map("feed", _trivial_batch, [(None, batch) for batch in plan.undone[:8000]])
-        cost = (time.process_time() - start) / 8000
+        session.map("feed", _trivial_batches, [(None, [batch]) for batch in plan.undone[:4000]])
+        cost = (time.process_time() - start) / 4000
         row("CPU ms a task, in driver and scheduler together", cost * 1e3)
         row("workers that they can feed, at 10 ms a frame", plan.undone[0].frames * 0.01 / cost)
-        session.map("store", _trivial_batch, [(session.folder, batch) for batch in plan.undone[:3200:2]])
+        session.map("store", _trivial_batches, [(session.folder, own[::2]) for own in plan.by_sequence])
         start = time.perf_counter()
-        resumed = plan_run(inputs, slice(None), None, session, session.folder)
-        row(
-            f"seconds to resume, with {len(plan.undone) - len(resumed.undone):,} batches done",
-            time.perf_counter() - start,
-        )
-    row("peak MB of driver and scheduler", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+        done = len(plan.undone) - len(plan_run(inputs, slice(None), None, session, session.folder).undone)
+        row(f"seconds to resume, with {done:,} batches done", time.perf_counter() - start)
+    row("peak MB of driver and scheduler", _peak())
 
 
 def training(options):
@@ -126,17 +140,22 @@ def _peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
+def _answer(arrays):
+    """Recall, microseconds a query, and the worker's own megabytes, without mapped pages that the system can drop."""
+    searcher, queries = Index(arrays), _cloud(10**6, 2000)["vectors"]
+    searcher.search(queries, 25)
+    start = time.perf_counter()
+    found = searcher.search(queries, 25)[0]
+    each, memory = (time.perf_counter() - start) / len(queries) * 1e6, psutil.Process().memory_info()
+    true = arrays["origin"][nearest(arrays["vectors"], queries[:100], 25)[0]]
+    recall = float(np.mean([np.isin(theirs, ours).mean() for ours, theirs in zip(found, true)]))
+    return recall, each, (memory.rss - memory.shared) / 1e6
+
+
 def index(options):
     """A worker's memory is set by the size of a shard, not by that of the index."""
-    table(
-        "index rows",
-        "shards",
-        "MB on disk",
-        "seconds to build",
-        "peak worker MB",
-        "recall of 25",
-        "microseconds a query",
-    )
+    figures = "seconds to build", "peak worker MB", "recall of 25", "microseconds a query", "worker MB answering"
+    table("index rows", "shards", "MB on disk", *figures)
     for rows in options.index_rows:
         with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda header: None) as session:
             workshop = StoredWorkshop(session)
@@ -144,15 +163,8 @@ def index(options):
             start = time.perf_counter()
             (arrays,) = workshop.map("join", _same, [(build_index(pieces, workshop),)])
             built, peak = time.perf_counter() - start, max(session.map("measure", _peak, [()] * 8))
-        searcher, queries = Index(arrays), _cloud(10**6, 2000)["vectors"]
-        searcher.search(queries, 25)
-        start = time.perf_counter()
-        found = searcher.search(queries, 25)[0]
-        each = (time.perf_counter() - start) / len(queries) * 1e6
-        true = arrays["origin"][nearest(arrays["vectors"], queries[:100], 25)[0]]
-        recall = float(np.mean([np.isin(theirs, ours).mean() for ours, theirs in zip(found, true)]))
-        size = sum(path.stat().st_size for path in arrays.path.rglob("*")) / 1e6
-        row(rows, len(arrays["shard_rows"]), size, built, peak, recall, each)
+            size = sum(path.stat().st_size for path in arrays.path.rglob("*")) / 1e6
+            row(rows, len(arrays["shard_rows"]), size, built, peak, *session.map("answer", _answer, [(arrays,)])[0])
 
 
 if __name__ == "__main__":

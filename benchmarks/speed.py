@@ -1,6 +1,7 @@
 """Time detection on one core beside the peers, and every interface on small and large inputs."""
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -10,14 +11,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
-from common import command, model_of, parser, row, table
+from common import command, model_of, parser, row, some_labels, table
 
-from chainsdask import drawn
+import chainsdask
 from chainsdask.io.frames import index_of, read_frame, read_frames
 from chainsdask.io.labels import read_labels
 from chainsdask.io.video import write_video
-from chainsdask.method import Scan
+from chainsdask.method import Scan, evenly
 from chainsdask.pictorial.tracking.tracker import Settings, Tracker
+from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.clusters.tasks import call
 
 
@@ -56,8 +58,14 @@ def against_peers(options):
     mouse = model_of(options, "openfield", data / "openfield/train.json")
     people = model_of(options, "youtube-pose", data / "youtube-pose/train.json", reference=faces)
     finders = {
-        name: model_of(options, f"pedestrians-{name}", data / "pedestrians/train.json", method=name)
-        for name in ("hog", "dpm", "chains")
+        name: model_of(
+            options, f"pedestrians-{name}", data / "pedestrians/train.json", method=method, settings=settings
+        )
+        for name, method, settings in (
+            ("hog", "hog", {}),
+            ("dpm-2", "dpm", {"components": 2}),
+            ("chains", "chains", {}),
+        )
     }
     video, boxed = str(next(data.glob("openfield/videos/*.mp4"))), read_labels([faces]).frames
     shots = [
@@ -116,47 +124,88 @@ def against_peers(options):
         )
 
 
+def against_deeplabcut(options):
+    """Each on the same whole frames."""
+    table("--descriptor network", "ms a frame", "DeepLabCut's ResNet-50", "our share")
+    for name in options.network_sets:
+        folder = options.data / name
+        faces = folder / "faces.json" if (folder / "faces.json").exists() else None
+        model = model_of(options, f"{name}-network", folder / "train.json", reference=faces, descriptor="network")
+        frames, boxed = evenly(list(read_labels([folder / "test.json"]).frames), 16), faces and read_labels([faces])
+        shots = [(read_frame(frame), boxed and np.array([boxed.frames[frame][0].box])) for frame in frames]
+        with one_core():
+            theirs = peer(options, options.deeplabcut, "deeplabcut", [image for image, _ in shots])
+            ours = milliseconds(lambda shot, m=model: m.rows(*shot, Scan()), shots)
+        row(name, ours, theirs, ours / theirs)
+
+
+def first_frames(options, name, count):
+    return some_labels(options.data / name / "train.json", slice(count), options.work / f"{name}-{count}.json")
+
+
+def padded(image, width, height):
+    """Cut or padded, so that the subject keeps its size."""
+    image = image[:height, :width]
+    return cv2.copyMakeBorder(image, 0, height - len(image), 0, width - image.shape[1], cv2.BORDER_REPLICATE)
+
+
 def interfaces(options):
+    """Every method, by the command, by `predict`, and on a cluster that is already running."""
+    mouse, street = first_frames(options, "openfield", 50), first_frames(options, "pedestrians", 50)
+    people, faces = options.data / "youtube-pose/strangers.json", options.data / "youtube-pose/faces.json"
+    jobs = {
+        "chains, 4 parts, 50 frames": (mouse, "chains", None),
+        "star, the same": (mouse, "star", None),
+        "tree, the same": (mouse, "tree", None),
+        "chains, 17 parts, 50 frames": (first_frames(options, "mirror-mouse", 50), "chains", None),
+        "chains, 7 parts from faces, 1,000 frames": (people, "chains", faces),
+        "chains, objects, 50 frames": (street, "chains", None),
+        "hog, the same": (street, "hog", None),
+        "dpm, the same": (street, "dpm", None),
+    }
+    folder, run = options.work / "timed-model", options.work / "run"
+    commands = "train, s", "detect one image, s", "detect its frames, s"
+    table("method", *commands, "the same on a running cluster, s", "predict 320 x 240, ms", "predict 1080p, ms")
+    with Cluster(options.work) as cluster:
+        for name, (labels, method, reference) in jobs.items():
+            shutil.rmtree(folder, ignore_errors=True)
+            given, frames = ["--reference", reference] if reference else [], list(read_labels([labels]).frames)
+            times = [command("train", labels, "--method", method, "--out", folder, "--quiet", *given)[0]]
+            for inputs in (frames[0].source, labels):
+                shutil.rmtree(run, ignore_errors=True)
+                times.append(command("detect", folder, inputs, "--out", run, "--quiet", *given)[0])
+            for _ in ("warm", "timed"):
+                shutil.rmtree(run)
+                start = time.perf_counter()
+                chainsdask.detect(folder, labels, run, reference=reference, cluster=cluster, quiet=True)
+            times.append(time.perf_counter() - start)
+            model, box = chainsdask.load_model(folder), reference and read_labels([reference]).frames[frames[0]][0].box
+            for size, count in (((320, 240), 12), ((1920, 1080), 3)):
+                images = [padded(read_frame(frames[0]), *size)] * count
+                times.append(milliseconds(functools.partial(model.predict, reference=box), images))
+            row(name, *times)
+
+
+def large_inputs(options):
     mouse, run = model_of(options, "openfield", options.data / "openfield/train.json"), options.work / "run"
-    video, image = (
-        next(options.data.glob("openfield/videos/*.mp4")),
-        next(options.data.glob("openfield/labeled-data/*/*.png")),
-    )
-    frames = [one.image for one in read_frames(str(video), index_of(str(video)), range(100))]
-    table("Python API, one core", "ms a frame")
-    for width, height in ((320, 240), (640, 480), (1920, 1080)):
-        sized = [
-            cv2.copyMakeBorder(frame[:height, :width], 0, max(height - 480, 0), 0, max(width - 640, 0), cv2.BORDER_WRAP)
-            for frame in frames
-        ]
-        row(f"predict, {width} x {height}", milliseconds(mouse.predict, sized))
-    write_video(options.work / "1080p.mp4", sized * 6, 30, (1920, 1080))
-    rng = np.random.default_rng(0)
-    huge = drawn.save_scenes([drawn.objects(rng, 300, 8660, 5774)], options.work / "huge.json")
-    finder = model_of(
-        options,
-        "drawn-objects",
-        drawn.save_scenes([drawn.objects(rng) for _ in range(40)], options.work / "objects.json"),
-    )
+    video = str(next(options.data.glob("openfield/videos/*.mp4")))
+    frames = (padded(one.image, 1920, 1080) for one in read_frames(video, index_of(video), range(600)))
+    write_video(options.work / "1080p.mp4", frames, 30, (1920, 1080))
     table("command", "seconds", "driver MB", "worker MB")
     row("--help", *command("--help"))
-    for name, model, source in (
-        ("one image", mouse, image),
-        ("openfield video", mouse, video),
-        ("600 frames of 1080p", mouse, options.work / "1080p.mp4"),
-        ("objects in 50 megapixels", finder, huge),
-    ):
+    for name, source in (("2,330 frames of 640 x 480", video), ("600 frames of 1080p", options.work / "1080p.mp4")):
         shutil.rmtree(run, ignore_errors=True)
-        row(f"detect, {name}", *command("detect", model.path, source, "--out", run, "--quiet"))
-    shutil.rmtree(run)
-    row("train, openfield", *command("train", options.data / "openfield/train.json", "--out", run, "--quiet"))
+        row(f"detect, {name}", *command("detect", mouse.path, source, "--out", run, "--quiet"))
 
 
 if __name__ == "__main__":
-    sections = {"peers": against_peers, "interfaces": interfaces}
+    sections = {"peers": against_peers, "network": against_deeplabcut, "interfaces": interfaces, "large": large_inputs}
     words = parser(__doc__, list(sections))
     words.add_argument("--mediapipe", help="a Python that has mediapipe")
     words.add_argument("--dlib", help="a Python that has dlib and opencv-contrib-python-headless 4")
+    words.add_argument("--deeplabcut", help="a Python that has deeplabcut 3")
+    words.add_argument("--network-sets", nargs="+", default=["openfield", "buffy", "youtube-pose"])
     given = words.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
     for section in given.only:
         sections[section](given)

@@ -37,9 +37,8 @@ class Learned(NamedTuple):
 
 
 def effort_for(points: int) -> Effort:
-    """For so many labelled points. A few hundred have taught all that they can after half the work."""
-    share = min(max(points / _FULL_POINTS, 0.5), 1)
-    return Effort(views=round(2000 * share), steps=round(4000 * share), rows=round(40_000 + 80_000 * share))
+    """For so many labelled points. More than a dozen copies of each of a few hundred add nothing."""
+    return Effort(views=round(2000 * min(max(points / _FULL_POINTS, 0.5), 1)), steps=4000, rows=120_000)
 
 
 def learn(

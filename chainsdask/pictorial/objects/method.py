@@ -30,6 +30,8 @@ from chainsdask.pictorial.objects.examples import first_examples, latent_example
 _MOST_EXAMPLES, _MOST_HELD = 2000, 160
 _NEGATIVES_A_ROUND = 3000
 _FEWEST_A_COMPONENT = 20
+# One window covers shapes closer than this. A second would only take examples from it, and turn out weak.
+_DISTINCT_ASPECTS = 1.35
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +40,8 @@ class Settings:
     """The square root of the area, in pixels, that objects are resized to."""
     least_size: Pixels | None = None
     most_size: Pixels | None = None
-    components: Annotated[int, Meta(ge=1, le=6)] = 2
-    """For each class, before mirroring."""
+    components: Annotated[int, Meta(ge=1, le=6)] | None = None
+    """For each class, before mirroring. By default two, or one for a class whose boxes are all of one shape."""
     parts: Annotated[int, Meta(ge=0, le=16)] = 6
     mirror: bool = True
     box_prediction: bool = True
@@ -76,6 +78,7 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         settings = dataclasses.replace(settings, clipped=is_clipped(examples, classes))
     trainer = _Trainer(classes, settings, lesson.method == "dpm", workshop)
     components = trainer.start(fitted, _blank_components(examples, classes, window, settings.components))
+    most_of_a_class = int(np.bincount([component["kind"] for component in components]).max())
     for _ in range(settings.rounds):
         components = trainer.round(fitted, components)
     if settings.parts:
@@ -87,16 +90,19 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         "calibrate scores", assess_held_out, [(workshop.map("validate", _validate, jobs), classes)]
     )
     arrays = trainer.finished(trainer.round(examples, components)) | {"curve": report["curve"]}
-    return Trained(arrays, vars(settings), report["validation"], report["threshold"])
+    return Trained(arrays, vars(settings) | {"components": most_of_a_class}, report["validation"], report["threshold"])
 
 
-def _blank_components(examples: Sequence[Example], classes: Sequence[str], window: float, count: int) -> list[Bundle]:
+def _blank_components(
+    examples: Sequence[Example], classes: Sequence[str], window: float, count: int | None
+) -> list[Bundle]:
     """Components of each class for its narrower and its wider boxes. Each sees a cell of the surroundings, if shown."""
     found, kinds = map(np.concatenate, zip(*(boxes_in(example, classes) for example in examples)))
     surroundings, blank = 0 if is_cropped(examples, classes) else 2, list[Bundle]()
     for kind in np.unique(kinds[kinds >= 0]).tolist():
         aspects = np.sort(found[kinds == kind, 2] / found[kinds == kind, 3])
-        groups = np.array_split(aspects, max(min(count, len(aspects) // _FEWEST_A_COMPONENT), 1))
+        wanted = count or 1 + (np.quantile(aspects, 0.75) > _DISTINCT_ASPECTS * np.quantile(aspects, 0.25))
+        groups = np.array_split(aspects, max(min(wanted, len(aspects) // _FEWEST_A_COMPONENT), 1))
         for aspect in sorted({round(float(np.clip(np.median(group), 1 / 8, 8)), 2) for group in groups}):
             extent = window * np.array([math.sqrt(aspect), 1 / math.sqrt(aspect)])
             columns, rows = np.maximum(np.rint(extent / CELL).astype(int) + surroundings, 3)

@@ -26,9 +26,9 @@ def sizes(boxes: np.ndarray) -> np.ndarray:
 
 def intersections(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """The area that each of n boxes shares with each of m, (n, m)."""
-    a, b = these[:, None], those[None]
-    extent = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return extent.clip(0).prod(-1)
+    a, b = these.T[..., None], np.ascontiguousarray(those.T)[:, None]
+    width, height = np.maximum(np.minimum(a[:2] + a[2:], b[:2] + b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    return width * height
 
 
 def overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ COLOUR_CHANNELS = 8
 FLAT = 2000.0
 """Added to a block's energy: that of about one grey level of noise, which should not be stretched to full length."""
 _DIRECTIONS = 18
+_STEPS = 1024
+"""Histograms are summed in integers, with this many to a grey level."""
 _TAN_10, _TAN_30, _TAN_50, _TAN_70 = np.tan(np.radians([10, 30, 50, 70])).astype(np.float32)
 _MIRRORED = [*((9 - k) % 18 for k in range(18)), *(18 + (9 - k) % 9 for k in range(9)), 28, 27, 30, 29, 31]
 
@@ -32,9 +34,9 @@ def hog(grey: np.ndarray) -> np.ndarray:
     features = np.empty((max(rows - 2, 0), max(columns - 2, 0), CHANNELS), np.float32)
     if features.size:
         padded = cv2.copyMakeBorder(grey[: rows * CELL, : columns * CELL], 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-        cells = np.zeros((rows + 2, columns, _DIRECTIONS), np.float32)
+        cells = np.empty((rows, columns, _DIRECTIONS), np.float32)
         _histograms(padded, cells)
-        _normalise(cells[1:-1], features)
+        _normalise(cells, features)
     return features
 
 
@@ -53,13 +55,17 @@ def mirrored(features: np.ndarray) -> np.ndarray:
 
 @kernel
 def _histograms(padded: np.ndarray, cells: np.ndarray) -> None:
-    """`cells` has a spare row above and below."""
+    """Between two rows of cell centres, each pixel is added to the two cells above it and to the two below it.
+
+    A word holds the sums of a left and a right cell in its halves, so that takes two additions.
+    """
     height, width = padded.shape[0] - 2, padded.shape[1] - 2
-    strengths, slots = np.empty(width, np.float32), np.empty(width, np.uint32)
-    # Between two rows of cell centres, each pixel column keeps its share for the row above and for the row below.
-    shares = np.zeros((width + CELL, 2 * _DIRECTIONS), np.float32)
-    flat, both = shares.reshape(-1), np.empty(2 * _DIRECTIONS, np.float32)
-    for band in range(len(cells) - 1):
+    strengths, slots, sideways = np.empty(width, np.uint32), np.empty(width, np.uint32), np.empty(width, np.uint64)
+    for x in range(width):
+        rightward = 2 * ((x + CELL // 2) % CELL) + 1
+        sideways[x] = (2 * CELL - rightward) | (rightward << 32)
+    upper, lower = np.zeros(cells[0].size + _DIRECTIONS, np.uint64), np.zeros(cells[0].size + _DIRECTIONS, np.uint64)
+    for band in range(len(cells) + 1):
         for y in range(max(band * CELL - CELL // 2, 0), min(band * CELL + CELL // 2, height)):
             above, below, left, right = padded[y, 1:], padded[y + 2, 1:], padded[y + 1], padded[y + 1, 2:]
             for x in range(width):
@@ -70,25 +76,20 @@ def _histograms(padded: np.ndarray, cells: np.ndarray) -> None:
                 k = np.int32(k + np.int32(down > _TAN_50 * across) + np.int32(down > _TAN_70 * across))
                 k = np.int32(9 - k) if gx < 0 else k
                 k = np.int32(18 - k) if (gy < 0) & (k > 0) else k
-                strengths[x] = np.sqrt(gx * gx + gy * gy)
-                slots[x] = np.uint32(2 * (np.int32(x + CELL // 2) * _DIRECTIONS + k))
-            lower = np.float32((y + CELL // 2) % CELL + 0.5) / np.float32(CELL)
-            upper = np.float32(1) - lower
+                strengths[x] = np.int32(np.sqrt(gx * gx + gy * gy) * np.float32(_STEPS) + np.float32(0.5))
+                slots[x] = np.uint32(np.int32(np.int32(np.int32(x + CELL // 2) >> 3) * _DIRECTIONS) + k)
+            downward = np.uint64(2 * ((y + CELL // 2) % CELL) + 1)
+            upward = np.uint64(2 * CELL) - downward
             for x in range(width):
-                slot, strength = slots[x], strengths[x]
-                flat[slot] += upper * strength
-                flat[np.uint32(slot + 1)] += lower * strength
-        for column in range(cells.shape[1]):
-            near = shares[column * CELL : column * CELL + 2 * CELL]
-            for n in range(len(both)):
-                total = np.float32(0)
-                for u in range(CELL):
-                    total += np.float32((u + 0.5) / CELL) * (near[u, n] + near[2 * CELL - 1 - u, n])
-                both[n] = total
-            for n in range(_DIRECTIONS):
-                cells[band, column, n] += both[2 * n]
-                cells[band + 1, column, n] += both[2 * n + 1]
-        flat[:] = 0
+                both, slot = sideways[x] * np.uint64(strengths[x]), slots[x]
+                upper[slot] += both * upward
+                lower[slot] += both * downward
+        done, onward = cells[max(band - 1, 0)].reshape(-1), upper[_DIRECTIONS:]
+        for i in range(len(done)):
+            total = np.int32((upper[i] >> np.uint64(32)) + (onward[i] & np.uint64(0xFFFFFFFF)))
+            done[i] = np.float32(total) * np.float32(1 / (4 * CELL * CELL * _STEPS))
+        upper, lower = lower, upper
+        lower[:] = 0
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Scale pyramids, in tiles, so that memory does not grow with the image."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -48,20 +49,23 @@ class Pyramid:
 
     def render(self, view: View) -> np.ndarray:
         octave, factor = self._octave(view.zoom)
-        matrix = np.column_stack([view.matrix[:, :2] * factor, view.from_image(np.full(2, (factor - 1) / 2))])
+        matrix = view.matrix @ np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
         return View(matrix, view.size).render(octave)
 
     def tiles(self, zoom: float, margin: tuple[int, int], overlap: int) -> Iterator[Tile]:
         """A level, reaching `margin` (x, y) pixels past the image. Tiles reach `overlap` pixels into each other."""
-        width, height = (round(length * zoom) + 2 * pad for length, pad in zip(self._octaves[0].shape[1::-1], margin))
-        for top in range(0, max(height - overlap, 1), _TILE):
-            for left in range(0, max(width - overlap, 1), _TILE):
-                start = np.maximum(np.array([left, top]) - overlap, 0)
-                stop = np.minimum(np.array([left, top]) + _TILE + overlap, (width, height))
-                low = np.where(start > 0, overlap, -np.inf)
-                high = np.where(stop < (width, height), stop - start - overlap, np.inf)
-                shift = np.array(margin) + (zoom - 1) / 2 - start
-                view = View(
-                    np.column_stack([zoom * np.eye(2), shift]), (int(stop[0] - start[0]), int(stop[1] - start[1]))
-                )
-                yield Tile(view, self.render(view), (low[0], low[1], high[0], high[1]))
+        across, down = (
+            list(_spans(round(length * zoom) + 2 * pad, pad + (zoom - 1) / 2, overlap))
+            for length, pad in zip(self._octaves[0].shape[1::-1], margin)
+        )
+        for (y, height, top, bottom), (x, width, left, right) in itertools.product(down, across):
+            view = View(np.array([[zoom, 0, x], [0, zoom, y]]), (width, height))
+            yield Tile(view, self.render(view), (left, top, right, bottom))
+
+
+def _spans(length: int, origin: float, overlap: int) -> Iterator[tuple[float, int, float, float]]:
+    """Along one side of a level, each tile's place for the image's `origin`, its length, and the ends of its core."""
+    for first in range(0, max(length - overlap, 1), _TILE):
+        start, stop = max(first - overlap, 0), min(first + _TILE + overlap, length)
+        low, high = overlap if start else -math.inf, stop - start - overlap if stop < length else math.inf
+        yield origin - start, stop - start, low, high

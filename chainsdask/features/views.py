@@ -34,14 +34,16 @@ class View:
 
     def render(self, image: np.ndarray) -> np.ndarray:
         """The view's pixels. Beyond the image's border, the border's colour continues."""
-        matrix = self.matrix.copy()
-        spread = self.to_image(corners(self.size))
-        margin = 2 + 2 / self.zoom
-        last = np.array(image.shape[1::-1]) - 1
-        left, top = np.clip(spread.min(0) - margin, 0, last).astype(int)
-        right, bottom = np.clip(spread.max(0) + margin, 0, last).astype(int) + 1
-        image = image[top:bottom, left:right]
-        matrix[:, 2] += matrix[:, :2] @ (left, top)
+        # In plain floats: a pyramid renders hundreds of small views.
+        (a, b, x), (c, d, y) = self.matrix.tolist()
+        squared, (width, height), limits = a * a + b * b, self.size, []
+        for across, down, length in ((a, c, image.shape[1]), (b, d, image.shape[0])):
+            middle = (across * (width / 2 - x) + down * (height / 2 - y)) / squared
+            reach = (abs(across) * width + abs(down) * height) / 2 / squared + 2 + 2 / squared**0.5
+            limits += [int(min(max(middle + way * reach, 0), length - 1)) for way in (-1, 1)]
+        left, right, top, bottom = limits
+        image = image[top : bottom + 1, left : right + 1]
+        matrix = np.array([[a, b, x + a * left + b * top], [c, d, y + c * left + d * top]])
         # Bilinear sampling skips pixels below half size, so halve first.
         while math.hypot(*matrix[0, :2]) < 0.55 and min(image.shape[:2]) >= 2:
             height, width = image.shape[0] // 2, image.shape[1] // 2

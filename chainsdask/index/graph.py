@@ -75,7 +75,8 @@ def walk(
     # A small table of the rows already met stays in cache, where a flag for each row would not.
     seen = np.empty(_SEEN_SLOTS, np.int32)
     fresh, lengths = np.empty(DEGREE, np.int32), np.empty(DEGREE, np.float32)
-    for q in range(len(queries)):
+    # Queries that start together go one after another, so that they find each other's rows in cache.
+    for q in np.argsort(starts[:, 0]):
         best, least, rows = found[q], squared[q], starts[q]
         seen[:] = -1
         opened[:] = True

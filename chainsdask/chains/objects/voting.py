@@ -13,16 +13,15 @@ _LEAST_HEIGHT = 0.05
 def object_peaks(matches: Matches, strengths: np.ndarray, memory: Bundle, bandwidth: float) -> np.ndarray:
     """(n, 6) peaks of the votes' density: class, x, y, log width, log height and the density, in units."""
     weights = matches.weights * (strengths / matches.object_share)[:, None]
-    features, ranks = np.nonzero(weights > _LEAST_VOTE * weights.max(initial=0))
-    entries, kinds = np.nonzero(memory["voters"][matches.rows[features, ranks]])
-    features, ranks = features[entries], ranks[entries]
-    votes = memory["targets"][matches.views[features, ranks], kinds].astype(float)
-    votes[:, :2] += matches.shifts[features, ranks]
-    found = [np.zeros((0, 6))]
-    for kind in np.unique(kinds).tolist():
-        own, cast = votes[kinds == kind], weights[features, ranks][kinds == kind].astype(float)
-        cells = ((own[:, :2] - own[:, :2].min(0)) / bandwidth + 3).astype(np.int64)
-        peaks = _peaks(own, cast, cells, np.zeros((cells[:, 1].max() + 4, cells[:, 0].max() + 4, 5)))
+    heavy = np.flatnonzero(weights > _LEAST_VOTE * weights.max(initial=0))
+    voting, found = memory["voters"].take(matches.rows.take(heavy), axis=0), [np.zeros((0, 6))]
+    for kind in np.flatnonzero(voting.any(0)).tolist():
+        own = heavy[voting[:, kind]]
+        votes = memory["targets"][:, kind].take(matches.views.take(own), axis=0).astype(float)
+        votes[:, :2] += matches.shifts.reshape(-1, 2).take(own, axis=0)
+        x, y = (((line - line.min()) / bandwidth + 3).astype(np.int64) for line in votes.T[:2])
+        sums = np.zeros((y.max() + 4, x.max() + 4, 5))
+        peaks = _peaks(votes, weights.take(own).astype(float), np.column_stack([x, y]), sums)
         found.append(np.column_stack([np.full(len(peaks), kind), peaks]))
     return np.vstack(found)
 

@@ -68,7 +68,7 @@ class Component:
 
         The grid's first root has its corner at (x, y) `corner` of the `fine` features.
         """
-        scores, (linear, square) = responses(fine, self.parts), np.split(self.costs, 2, axis=1)
+        scores, (linear, square) = responses(fine, self.parts), (self.costs[:, :2], self.costs[:, 2:])
         rests = self.anchors + corner
         best, where = distance_transform(scores, square, rests - linear / (2 * square), shape, step=2)
         grid = 2 * places_of(shape)

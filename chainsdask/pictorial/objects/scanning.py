@@ -116,15 +116,13 @@ def promising(
     """A mask of the places worth going on with, for each map."""
     skip, masks = max(stride // CELL, 1), []
     for component, scores in zip(components, maps):
-        masks.append(scores > LEAST_GATE)
-        for axis, length in enumerate(scores.shape[::-1]):
-            centres = (np.arange(length) + 1 + component.shape[1 - axis] / 2) * CELL
-            owned = (
-                (centres >= level.tile.core[axis])
-                & (centres < level.tile.core[axis + 2])
-                & (np.arange(length) % skip == 0)
-            )
-            masks[-1] &= owned[:, None] if axis else owned
+        left, top, right, bottom = (
+            math.ceil(min(max(edge / CELL - 1 - length / 2, 0), scores.size))
+            for edge, length in zip(level.tile.core, component.shape[::-1] * 2)
+        )
+        owned = np.s_[top + -top % skip : bottom : skip, left + -left % skip : right : skip]
+        masks.append(np.zeros(scores.shape, bool))
+        masks[-1][owned] = scores[owned] > LEAST_GATE
     passed = np.concatenate([scores[mask] for scores, mask in zip(maps, masks)])
     most *= 1 + level.features[..., 0].size // 8000
     if len(passed) <= most:
@@ -139,30 +137,39 @@ Choose = Callable[[Level, Sequence[Component], Sequence[np.ndarray]], Sequence[n
 def hits_on(level: Level, components: Sequence[Component], choose: Choose = promising) -> Iterator[Hits]:
     """The full scores at the places that `choose` picks from the confidence maps."""
     maps = confidence_maps(level, components)
-    for number, (component, scores, mask) in enumerate(zip(components, maps, choose(level, components, maps))):
-        if not mask.any():
-            continue
-        if not len(component.parts):
-            places = np.argwhere(mask)[:, ::-1]
-            yield Hits(
-                level, number, component, places, scores[mask], np.zeros((len(places), 0, 2), int), scores, places
-            )
-            continue
-        count, regions, extents, _ = cv2.connectedComponentsWithStats(
-            cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8))
-        )
-        for region in range(1, count):
-            left, top, width, height = extents[region, :4].tolist()
-            own = np.argwhere(window(mask & (regions == region), top, left, (height, width)))[:, ::-1] + (left, top)
-            yield _with_parts(level, number, component, own)
+    places = [np.argwhere(mask)[:, ::-1] for mask in choose(level, components, maps)]
+    if not len(components[0].parts):
+        for number, (component, scores, own) in enumerate(zip(components, maps, places)):
+            if len(own):
+                moves = np.zeros((len(own), 0, 2), int)
+                yield Hits(level, number, component, own, scores[own[:, 1], own[:, 0]], moves, scores, own)
+        return
+    # Places that lie together, of whatever component, share one patch of fine features.
+    taken = np.zeros(level.features.shape[:2], np.uint8)
+    for own in places:
+        taken[own[:, 1], own[:, 0]] = 1
+    count, regions = cv2.connectedComponents(cv2.dilate(taken, np.ones((3, 3), np.uint8)))
+    homes = [regions[own[:, 1], own[:, 0]] for own in places]
+    for region in range(1, count):
+        present = {
+            number: own[home == region] for number, (own, home) in enumerate(zip(places, homes)) if region in home
+        }
+        corner = np.min([own.min(0) for own in present.values()], 0)
+        end = np.max([own.max(0) + components[number].shape[::-1] for number, own in present.items()], 0)
+        fine = level.fine(corner, end - corner)
+        for number, own in present.items():
+            yield _with_parts(level, number, components[number], own, fine, corner)
 
 
-def _with_parts(level: Level, number: int, component: Component, places: np.ndarray) -> Hits:
+def _with_parts(
+    level: Level, number: int, component: Component, places: np.ndarray, fine: np.ndarray, origin: np.ndarray
+) -> Hits:
+    """`fine` are the features that `Level.fine` gives from the place `origin`."""
     corner = places.min(0)
-    grid, (x, y) = places.max(0) - corner + 1, (places - corner).T
-    extent = grid + component.shape[::-1] - 1
-    fine = level.fine(corner, extent)
-    roots = responses(window(level.features, corner[1], corner[0], tuple(extent[::-1])), component.root[None])[0]
+    (x, y), (left, top) = (places - corner).T, 2 * (corner - origin)
+    rows, columns = y.max() + component.shape[0], x.max() + component.shape[1]
+    fine = window(fine, top, left, (2 * (rows + _ROAM), 2 * (columns + _ROAM)))
+    roots = responses(window(level.features, corner[1], corner[0], (rows, columns)), component.root[None])[0]
     gains, moves = component.sprung_parts(fine, np.full(2, _ROAM), roots.shape)
     scores = (roots + gains)[y, x] + np.float32(component.bias)
     return Hits(

@@ -17,7 +17,7 @@ from chainsdask.pictorial.tree.detector import TreeDetector
 from chainsdask.pipeline.model import Model
 from chainsdask.pipeline.references import NO_BOXES, open_boxes
 from chainsdask.records import Frame
-from chainsdask.report.chains import PANEL, limb_panel, object_panels, part_panels
+from chainsdask.report.chains import PANEL, object_panels, part_panels
 from chainsdask.report.drawing import Canvas, draw_rows, save_picture, sheet
 from chainsdask.report.pictorial import template_panels, tree_panels
 
@@ -58,6 +58,7 @@ def explain(
     rows = model.rows(pixels, references, Scan(part_boxes=True))
     names = model.names + [f"{name} part" for name in model.names]
     answer = draw_rows(pixels, rows, names, model.threshold, "detections", PANEL)
+    columns = _COLUMNS
     if isinstance(detector, ObjectDetector):
         panels = [*object_panels(pixels, detector), answer]
     elif isinstance(detector, TemplateDetector):
@@ -68,9 +69,9 @@ def explain(
     else:
         graph = model.graph(pixels, references)
         chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
-        panels = part_panels(pixels, graph, model.names, chosen) + _training_frames(model, graph, chosen)
-        panels += [limb_panel(pixels, graph)] if graph.skeleton else []
-    return save_picture(sheet(panels, _COLUMNS), Path(out).absolute())
+        panels = part_panels(pixels, graph, model.names, chosen)
+        panels, columns = panels + _training_frames(model, graph, chosen), len(panels)
+    return save_picture(sheet(panels, columns), Path(out).absolute())
 
 
 def _training_frames(model: Model, graph: FeatureGraph, part: int) -> list[np.ndarray]:

@@ -27,6 +27,7 @@ _BYTES_A_LINE = 45
 # For a model that is not trained yet: roughly what 640 x 480 frames cost.
 _USUAL_SECONDS, _USUAL_ROWS, _USUAL_MEMORY = 0.015, 10, 600e6
 _SECONDS_A_TRACK = 0.0015
+_SECONDS_A_PASS, _FEWEST_PASSES = 0.2, 480
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
 
 
@@ -53,9 +54,10 @@ class Forecast:
         )
 
 
-def forecast_training(frames: int, workers: int) -> Forecast:
+def forecast_training(frames: int, workers: int, network: bool) -> Forecast:
     # Much of training is a few long tasks, so many workers help little.
     seconds = _TRAINING_SECONDS / min(workers, 2) + _SECONDS_A_LABEL * frames / workers
+    seconds += network * _SECONDS_A_PASS * max(2 * frames, _FEWEST_PASSES) / workers
     return Forecast(
         "train", frames, 100 + frames // 8, workers, seconds, _TRAINING_MEMORY, _TRAINING_DISK, "typical figures"
     )

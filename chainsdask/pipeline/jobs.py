@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import msgspec
 
+from chainsdask.catalogue import NETWORK
 from chainsdask.errors import UsageError
 from chainsdask.io.inputs import find_sources, parse_frames
 from chainsdask.io.labels import read_labels
@@ -201,7 +202,7 @@ def _check(steps: dict[str, Any]) -> int:
 def _forecasts(steps: dict[str, Any], labelled: int, workers: int, where: Where) -> dict[str, Any]:
     forecasts: dict[str, Any] = {"dry run": "The job is valid. Nothing has been started or written."}
     if "train" in steps:
-        forecasts["training"] = forecast_training(labelled, workers)
+        forecasts["training"] = forecast_training(labelled, workers, steps["train"]["descriptor"] == NETWORK)
     if sought := steps.get("detect"):
         if Path(sought["model"], "zarr.json").exists() and "arrays" in read_header(Path(sought["model"]), "model"):
             forecasts["detection"] = detect(**sought, dry_run=True, **where)

@@ -69,10 +69,10 @@ def part_panels(image: np.ndarray, graph: FeatureGraph, names: Sequence[str], pa
     chains = winning_chains(image, graph, names)
     linked = graph.A.data.any() or graph.skeleton
     chains.caption("winning chains" if linked else "the strongest voter for each part (links are off)")
-    return [network.pixels, posterior.pixels, chains.pixels]
+    return [network.pixels, posterior.pixels, *([_limb_panel(image, graph)] if graph.skeleton else []), chains.pixels]
 
 
-def limb_panel(image: np.ndarray, graph: FeatureGraph) -> np.ndarray:
+def _limb_panel(image: np.ndarray, graph: FeatureGraph) -> np.ndarray:
     canvas, order = _canvas(image, graph, PANEL, 0.6), np.argsort(graph.limb_odds)
     shares = (0.5 + graph.limb_odds[order] / np.log(10) / _DECADES).clip(0, 1)
     for (start, end), share, colour in zip(graph.limbs[order], shares, heat_colours(shares).tolist()):

@@ -1,9 +1,11 @@
 """Training a chains model of parts, and choosing its settings on held-out runs of frames."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
 from chainsdask.chains.parts.choices import (
     MOST_TRIED,
@@ -20,9 +22,10 @@ from chainsdask.chains.parts.scout import fit_scout
 from chainsdask.chains.parts.validation import assess
 from chainsdask.chains.settings import ChainSettings, Effort
 from chainsdask.choosing import Change, Fraction, Positive, fields_among, given_settings
+from chainsdask.errors import UsageError
 from chainsdask.evaluation.points import error_summary
-from chainsdask.method import Lesson, Trained, Workshop, evenly, under
-from chainsdask.subjects import FramingSettings, first_guess, fixed_framing, split_subjects, subjects_of
+from chainsdask.method import Bundle, Lesson, Trained, Workshop, evenly, under
+from chainsdask.subjects import FramingSettings, Subject, first_guess, fixed_framing, split_subjects, subjects_of
 
 _OF_REFERENCES = ("source_width", "leak")
 _MOST_HELD = 160
@@ -42,7 +45,10 @@ class Settings(FramingSettings, ChainSettings):
 
 
 def check(lesson: Lesson) -> dict[str, Any]:
-    return fixed_framing(given_settings(Settings, lesson.settings), lesson.parts)
+    given = given_settings(Settings, lesson.settings)
+    if lesson.preset and given.get("limb_weight"):
+        raise UsageError(f"--preset {lesson.preset} has no limbs, so limb_weight can only be 0")
+    return fixed_framing(given, lesson.parts)
 
 
 def train(lesson: Lesson, workshop: Workshop) -> Trained:
@@ -61,15 +67,9 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         plan = Plan(guess, choose_recipe(guess, subjects, fixed, effort, workshop), len(subjects))
     recipe, tolerance, arrays = plan.recipe, given.get("tolerance", plan.guess.tolerance), dict[str, Any]()
     if recipe.radius is None and not recipe.paper and given["scout"]:
-        fitted, held = split_subjects(subjects)
-        job = fitted, evenly(held, _MOST_HELD), recipe, lesson.examples[0].shape
-        arrays |= under("scout", workshop.map("learn a first pass", fit_scout, [job])[0])
+        arrays |= under("scout", _scout(subjects, recipe, lesson, workshop))
     if lesson.backbone:
-        shapes, window = [example.shape for example in lesson.examples], arrays.get("scout.radius")
-        if recipe.coverage is None or (not recipe.radius and bool(window) != bool(recipe.coverage.bounds)):
-            recipe = dataclasses.replace(
-                recipe, coverage=coverage_for(subjects, shapes, recipe, window, given["tokens"])
-            )
+        recipe = _covering(recipe, subjects, lesson, arrays.get("scout.radius"), given["tokens"])
         subjects, backbone = impressed(subjects, recipe, lesson.backbone, workshop)
         arrays |= under("backbone", backbone)
     fitted, held = split_subjects(subjects)
@@ -77,9 +77,8 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     whole, partial = learn([subjects, fitted], recipe, effort, workshop, plan.subjects)
     searched = hold_out(held, partial, recipe, tolerance, workshop)
     kernels, mendable = choose_kernels(searched, workshop, fixed)
-    if len(lesson.parts) > 1 and fixed.get(
-        "limb_weight", mendable >= max(_FEWEST_MENDABLE, _MENDABLE_SHARE * len(held))
-    ):
+    wanted = fixed.get("limb_weight", mendable >= max(_FEWEST_MENDABLE, _MENDABLE_SHARE * len(held)))
+    if wanted and _shows_limbs(fitted, whole.springs["parents"]):
         limbs, partial_limbs = learn_limbs([subjects, fitted], partial, recipe, effort, workshop)
         searched = with_limbs(held, searched, kernels, partial_limbs, workshop)
         kernels = choose_limb_weight(kernels, searched, workshop, fixed)
@@ -96,6 +95,25 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         error_summary(lesson.parts, report["errors"], report["right"]),
         plan=dataclasses.asdict(dataclasses.replace(plan, recipe=recipe)),
     )
+
+
+def _scout(subjects: Sequence[Subject], recipe: Recipe, lesson: Lesson, workshop: Workshop) -> Bundle:
+    fitted, held = split_subjects(subjects)
+    job = fitted, evenly(held, _MOST_HELD), recipe, lesson.examples[0].shape
+    return workshop.map("learn a first pass", fit_scout, [job])[0]
+
+
+def _covering(recipe: Recipe, subjects: Sequence[Subject], lesson: Lesson, window: float | None, tokens: int) -> Recipe:
+    """The recipe with what a backbone is to see. An earlier plan's stands, unless a scout has come or gone."""
+    if recipe.coverage and (recipe.radius or bool(window) == bool(recipe.coverage.bounds)):
+        return recipe
+    shapes = [example.shape for example in lesson.examples]
+    return dataclasses.replace(recipe, coverage=coverage_for(subjects, shapes, recipe, window, tokens))
+
+
+def _shows_limbs(subjects: Sequence[Subject], parents: Sequence[int]) -> bool:
+    seen = np.isfinite([subject.points[:, 0] for subject in subjects])
+    return bool((seen & seen[:, list(parents)] & (np.array(parents) >= 0)).any())
 
 
 def _fixed(given: Change, lesson: Lesson, guess: Recipe) -> dict[str, Any]:

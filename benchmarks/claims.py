@@ -12,8 +12,9 @@ from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
 from chainsdask.pipeline.clusters.tasks import call
 
-# Left to itself, validation would switch off the very links that are under test.
-DEFAULT, PAPER = {"gain": 3, "limb_weight": 0}, {}
+# Left to itself, validation would switch off the very links that are under test. These start chains at the face.
+SETTINGS = {"default": {"gain": 100, "leak": 1e-3, "limb_weight": 0}, "paper": {}}
+LIMBS = {"gain": 0, "limb_weight": 0.7}
 VARIANTS = {
     **{f"M = {length}": {"length": length} for length in (1, 2, 3, 4)},
     **{f"M = 4, {name}": {"inference": name} for name in ("marginal", "map", "mixed")},
@@ -62,15 +63,16 @@ def real(options):
         labels, name = thinned(options, folder / "train.json"), f"claims-{options.set}-{options.every}-{name}"
         return call(hits, (model_of(options, name, labels, reference=folder / "faces.json", **how), shots, variants))
 
-    for preset, settings in ((None, DEFAULT), ("paper", PAPER)):
-        table(f"{options.set}, {preset or 'default'}", "within half a face", "gain over star")
+    for choice in options.presets:
+        preset, settings = "paper" if choice == "paper" else None, SETTINGS[choice]
+        table(f"{options.set}, {choice}", "within half a face", "gain over star")
         results = dict(zip(VARIANTS, tried(f"{preset}-links", VARIANTS.values(), preset=preset, settings=settings)))
         # The preset's widths are chosen with no links, so its chains of one feature are its star model.
         star = results["M = 1"] if preset else tried("star", method="star")[0]
-        results["M = 4, no selection"] = tried(
-            f"{preset}-all", preset=preset, settings=settings | {"selection": "all"}
-        )[0]
-        results |= {} if preset else {"as train chooses, with limbs": tried("chosen")[0]}
+        # With every feature on the object, the preset's entry-wise root is too slow to use.
+        unselected = settings | {"selection": "all", "inference": "mixed"}
+        results["M = 4, mixed, no selection"] = tried(f"{preset}-all", preset=preset, settings=unselected)[0]
+        results |= {} if preset else {"limbs in place of those links": tried("limbs", settings=LIMBS)[0]}
         row("star", interval(star, videos), "")
         for name, found in results.items():
             row(name, interval(found, videos), interval(found - star, videos, "+"))
@@ -103,6 +105,7 @@ if __name__ == "__main__":
     words = parser(__doc__, list(sections))
     words.add_argument("--set", default="youtube-pose")
     words.add_argument("--every", type=int, default=1, help="use one frame in this many, to save time")
+    words.add_argument("--presets", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     given = words.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     for name in given.only:

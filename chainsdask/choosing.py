@@ -61,18 +61,25 @@ class Chooser:
             self._results |= zip(untried, self._workshop.map(self._stage, self._trial, jobs))
         return [self._results[variant] for variant in variants]
 
-    def improve(self, current: _Choice, groups: Sequence[Sequence[Change]], fixed: Change, margin: float) -> _Choice:
-        """Make the best change of each group, if it wins by `margin` standard errors. `fixed` settings never change."""
+    def improve(
+        self, current: _Choice, groups: Sequence[Sequence[Change]], fixed: Change, margin: float, rank: str = "losses"
+    ) -> _Choice:
+        """Make a change from each group: of those that win by `margin` standard errors, the least by `rank`.
+
+        `fixed` settings never change.
+        """
         options = [[{key: change[key] for key in change if key not in fixed} for change in group] for group in groups]
         options = [[change for change in group if _changed(current, change) != current] for group in options]
         if not any(options):
             return current
         variants = [current, *(_changed(current, change) for group in options for change in group)]
-        losses_of = {variant: result["losses"] for variant, result in zip(variants, self.results(variants))}
-        chosen, baseline = current, losses_of[current]
+        results = dict(zip(variants, self.results(variants)))
+        chosen, baseline = current, results[current]["losses"]
         for group in options:
-            tried = [(losses_of[_changed(current, change)], change) for change in group]
-            winners = [(losses.mean(), change) for losses, change in tried if advantage(losses, baseline) > margin]
+            tried = [(results[_changed(current, change)], change) for change in group]
+            winners = [
+                (own[rank].mean(), change) for own, change in tried if advantage(own["losses"], baseline) > margin
+            ]
             if winners:
                 chosen = _changed(chosen, min(winners, key=lambda winner: winner[0])[1])
         return chosen

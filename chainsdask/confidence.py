@@ -17,7 +17,7 @@ def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: i
 
     # As Platt has it, n hits vouch for no more than (n + 1) / (n + 2), or a few easy frames would make all scores 1.
     hits, width = np.sum(right), cues.shape[1]
-    right = np.where(right, (hits + 1) / (hits + 2), 1 / (len(right) - hits + 2))
+    right = right * ((hits + 1) / (hits + 2))
     design = np.column_stack([cues, np.ones(len(cues)), np.eye(count)[targets]])
     penalties = np.array([_SLOPE_PENALTY] * width + [1e-3] + [_TARGET_PENALTY] * count)
 

@@ -71,9 +71,8 @@ def test_people_are_found_from_their_faces(where, tmp_path, rng):
     model = chainsdask.train(labels, tmp_path / "model", reference="face", settings=settings, **where)
     np.testing.assert_allclose(model.predict(scenes[0].image)[["x", "y"]], scenes[0].poses[0], atol=4)
     assert model.predict(drawn.backdrop(rng, 220, 220))["x"].isna().all()
-    masked = scenes[0].image.copy()
-    x, y = scenes[0].poses[0, 0].astype(int)
-    masked[y - 12 : y + 12, x - 20 : x + 20] = 128
+    masked, (x, y) = np.full_like(scenes[0].image, 128), scenes[0].poses[0, 1].astype(int)
+    masked[y - 10 : y + 10, x - 30 : x + 30] = scenes[0].image[y - 10 : y + 10, x - 30 : x + 30]
     write_video(tmp_path / "film.mp4", [scenes[0].image] * 3 + [masked] * 2 + [scenes[0].image], 25, (220, 220))
     plain, linked = (
         chainsdask.detect(model, tmp_path / "film.mp4", tmp_path / str(link), link=link, **where).table()

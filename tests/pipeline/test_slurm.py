@@ -117,9 +117,15 @@ def test_everything_inside_one_allocation(slurm, site):
     assert table_of(folder / "allocation-run") == expected
 
 
-def test_workers_that_reach_their_wall_time_are_replaced(slurm, site):
+def test_a_worker_that_reaches_its_wall_time_is_replaced(slurm, site):
     folder, expected = site
-    (folder / "brief.toml").write_text((folder / "slurm.toml").read_text() + 'walltime = "00:00:08"\n')
+    # Only the first worker keeps so short a life, in which a slow machine would never finish a batch.
+    python, started = folder.parent / "python", folder.parent / "started"
+    python.write_text(f'#!/bin/sh\nmkdir {started} || set -- "$@" --lifetime 1h\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    (folder / "brief.toml").write_text(
+        (folder / "slurm.toml").read_text() + f'walltime = "00:00:04"\npython = "{python}"\n'
+    )
     (folder / "brief job.toml").write_text((folder / "slurm job.toml").read_text().replace("slurm-run", "brief-run"))
     slurm("chainsdask", "run", "brief job.toml", "--cluster", "brief.toml", "--workers", 1, cwd=folder)
     assert table_of(folder / "brief-run") == expected

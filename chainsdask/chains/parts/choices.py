@@ -95,8 +95,9 @@ def _choose_widths(held: HeldOut, chooser: Chooser, fixed: Change) -> Kernels:
             kernels, [[*values_of("gain", 0.1, 10.0), {"gain": 100.0, "leak": leak}]], fixed, _KERNEL_MARGIN
         )
     # Chains that start at the reference come first. Those that may start anywhere must then do better.
+    # Several often get every held-out frame right, and the one that does so most clearly holds up best on others.
     for options in (links, [link | {"leak": 1.0} for link in links]) if fixed.get("gain") != 0 else ():
-        kernels = chooser.improve(kernels, [options], fixed, _LINK_MARGIN)
+        kernels = chooser.improve(kernels, [options], fixed, _LINK_MARGIN, rank="doubts")
     kernels = chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0, 3.0)], fixed, _KERNEL_MARGIN)
     link_widths = values_of("link_width", 0.15, 0.6) if kernels.gain else []
     return chooser.improve(kernels, [*widths, link_widths], fixed, _KERNEL_MARGIN)

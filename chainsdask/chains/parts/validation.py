@@ -72,10 +72,17 @@ def _of_chosen(values: np.ndarray, estimate: Estimate) -> np.ndarray:
 
 
 def try_kernels(held: HeldOut, kernels: Kernels) -> Bundle:
-    """Each subject's loss, and for each part, how often a runner-up was right where its choice was wrong."""
-    outcomes = [(_of_chosen(errors, estimate), errors.min(1)) for _, estimate, errors in held.estimates(kernels)]
-    errors, least = np.array(outcomes).swapaxes(0, 1)
-    return {"losses": error_losses(errors), "mendable": ((errors > 1) & (least <= 1)).sum(0)}
+    """Each subject's `losses`, and as `doubts`, those plus the share of the posterior that is off each chosen place.
+
+    `mendable` is how often each part's runner-up was right where its choice was wrong.
+    """
+    outcomes = [
+        (_of_chosen(errors, estimate), errors.min(1), _of_chosen(estimate.shares, estimate))
+        for _, estimate, errors in held.estimates(kernels)
+    ]
+    errors, least, shares = np.array(outcomes).swapaxes(0, 1)
+    losses, mendable = error_losses(errors), ((errors > 1) & (least <= 1)).sum(0)
+    return {"losses": losses, "doubts": losses + (1 - np.exp(shares)).sum(1), "mendable": mendable}
 
 
 def assess(held: HeldOut, kernels: Kernels) -> Bundle:

@@ -69,9 +69,10 @@ def real(options):
         results = dict(zip(VARIANTS, tried(f"{preset}-links", VARIANTS.values(), preset=preset, settings=settings)))
         # The preset's widths are chosen with no links, so its chains of one feature are its star model.
         star = results["M = 1"] if preset else tried("star", method="star")[0]
-        # With every feature on the object, the preset's entry-wise root is too slow to use.
-        unselected = settings | {"selection": "all", "inference": "mixed"}
-        results["M = 4, mixed, no selection"] = tried(f"{preset}-all", preset=preset, settings=unselected)[0]
+        # With all of the preset's dense features on the object, joining them takes seconds a frame.
+        name, how = ("star", {"method": "star"}) if preset else ("M = 4", {})
+        unselected = settings | {"selection": "all"}
+        results[f"{name}, no selection"] = tried(f"{preset}-all", preset=preset, settings=unselected, **how)[0]
         results |= {} if preset else {"limbs in place of those links": tried("limbs", settings=LIMBS)[0]}
         row("star", interval(star, videos), "")
         for name, found in results.items():

@@ -52,8 +52,8 @@ def suppress(found: np.ndarray, scores: np.ndarray, overlap: float, most: int) -
     return np.array(kept, int)
 
 
-def blended(found: np.ndarray, weights: np.ndarray, kept: np.ndarray, overlap: float = 0.55) -> np.ndarray:
-    """Each kept box as the weighted mean of the boxes that nearly coincide with it, which neighbouring scales give."""
+def blended(found: np.ndarray, weights: np.ndarray, kept: np.ndarray, overlap: float) -> np.ndarray:
+    """Each kept box as the weighted mean of those that `overlap` it, as from neighbouring places and scales."""
     shares = np.where(overlaps(found[kept], found) >= overlap, weights, 0) + 1e-12 * (
         kept[:, None] == np.arange(len(found))
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 # Pulls each target's own intercept toward the shared one, and keeps a slope finite when the hits separate perfectly.
 _TARGET_PENALTY, _SLOPE_PENALTY = 0.5, 0.05
+_UNEVEN_PENALTY = 25.0
 
 
 def chances(cues: np.ndarray, targets: np.ndarray | int, curve: np.ndarray) -> np.ndarray:
@@ -12,27 +13,32 @@ def chances(cues: np.ndarray, targets: np.ndarray | int, curve: np.ndarray) -> n
 
 
 def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
-    """The curve for `count` targets. They share their slopes, which are never negative: a stronger cue never hurts."""
+    """The curve for `count` targets. They share their slopes, which are never negative: a stronger cue never hurts.
+
+    The cues must be in units of about equal worth. Their slopes are pulled toward each other, since the cue that is
+    best on a few frames like the labelled ones is often not the best on others.
+    """
     from scipy.optimize import minimize
 
     # As Platt has it, n hits vouch for no more than (n + 1) / (n + 2), or a few easy frames would make all scores 1.
     hits, width = np.sum(right), cues.shape[1]
     right = right * ((hits + 1) / (hits + 2))
     design = np.column_stack([cues, np.ones(len(cues)), np.eye(count)[targets]])
-    penalties = np.array([_SLOPE_PENALTY] * width + [1e-3] + [_TARGET_PENALTY] * count)
+    penalties = np.diag([_SLOPE_PENALTY] * width + [1e-3] + [_TARGET_PENALTY] * count)
+    penalties[:width, :width] += _UNEVEN_PENALTY * (np.eye(width) - 1 / width)
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logits = design @ values
         errors = 0.5 + 0.5 * np.tanh(logits / 2) - right
-        total = (np.logaddexp(0, logits) - right * logits).sum() + penalties @ values**2
-        return total, errors @ design + 2 * penalties * values
+        total = (np.logaddexp(0, logits) - right * logits).sum() + values @ penalties @ values
+        return total, errors @ design + 2 * penalties @ values
 
     bounds = [(0.01, None)] * width + [(None, None)] * (count + 1)
     values = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
     return np.column_stack([np.tile(values[:width], (count, 1)), values[width] + values[width + 1 :]])
 
 
-def fit_part_curve(cues: np.ndarray, right: np.ndarray, empty: tuple[float, ...]) -> np.ndarray:
+def fit_part_curve(cues: np.ndarray, right: np.ndarray, empty: np.ndarray | tuple[float, ...]) -> np.ndarray:
     """From (poses, parts, cues). Labels seldom include an empty frame, so a few are imagined, with the cues `empty`."""
     count, empties = cues.shape[1], len(cues) // 16 + 1
     rows = np.vstack([*cues, np.tile(empty, (empties * count, 1))])

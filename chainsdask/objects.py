@@ -70,10 +70,11 @@ def final_rows(
     overlap: float,
     shape: tuple[int, ...],
     clipped: bool,
+    twins: float = 0.55,
 ) -> np.ndarray:
     """Rows for the boxes that survive suppression within their class, best first, with their merits as scores.
 
-    Each is blended with its near twins by `weights`.
+    Each is blended, by `weights`, with the boxes that share `twins` of their union with it.
     """
     rows, most = [np.empty(0, DETECTION)], MOST_BOXES * max(shape[0] * shape[1] // 2_000_000, 1)
     inside = boxes.clipped(found, shape)
@@ -81,7 +82,7 @@ def final_rows(
     for kind in np.unique(kinds).tolist():
         own = np.flatnonzero((kinds == kind) & (boxes.areas(inside) > 0))
         kept = boxes.suppress(found[own], merits[own], overlap, most)
-        rows.append(box_rows(boxes.blended(found[own], weights[own], kept), merits[own][kept], kind))
+        rows.append(box_rows(boxes.blended(found[own], weights[own], kept, twins), merits[own][kept], kind))
     joined = np.concatenate(rows)
     joined = joined[np.argsort(-joined["score"], kind="stable")]
     joined["instance"] = np.arange(len(joined))

@@ -14,6 +14,7 @@ SUPPORT = 2.5
 _SHIFTS = 4
 _LEAST_VOTE = 1e-4
 _MOST_SEEDS = 160
+_NARROW, _WIDE = 2 / 3, 2.0
 
 
 @kernel
@@ -74,6 +75,11 @@ class Ballot:
         factors = (strengths / self._share).astype(np.float32)
         return _peaks(self._votes, self._owners, self._counts, factors, np.float32(SUPPORT * bandwidth), count)
 
+    def sharpness(self, strengths: np.ndarray, bandwidth: float, peaks: np.ndarray) -> np.ndarray:
+        """From 0 to 1, for each of `peaks`: its density under a narrow kernel, over that under a wide one."""
+        factors = (strengths / self._share).astype(np.float32)
+        return _sharpness(self._votes, self._owners, self._counts, factors, np.float32(SUPPORT * bandwidth), peaks)
+
     def likeliest(self, strengths: np.ndarray, bandwidth: float, count: int) -> np.ndarray:
         """As `peaks`, but of (D_r strengths_r)^(1/r), in which nearly one feature decides: the paper's MAP."""
         found = np.full((len(self._counts), count, 3), (np.nan, np.nan, 0), np.float32)
@@ -106,6 +112,27 @@ def _moments(
         across += weight * dx
         down += weight * dy
     return height, across / max(height, np.float32(1e-30)), down / max(height, np.float32(1e-30))
+
+
+@kernel
+def _sharpness(
+    votes: np.ndarray,
+    owners: np.ndarray,
+    counts: np.ndarray,
+    factors: np.ndarray,
+    radius: np.float32,
+    peaks: np.ndarray,
+) -> np.ndarray:
+    found = np.zeros(peaks.shape[:2])
+    narrow, wide = np.float32((_NARROW * radius) ** -2), np.float32((_WIDE * radius) ** -2)
+    for t, n in enumerate(counts):
+        xs, ys, weights = votes[t, 0, :n], votes[t, 1, :n], votes[t, 2, :n] * factors[owners[t, :n]]
+        for i in np.flatnonzero(peaks[t, :, 2] > 0):
+            x, y = np.float32(peaks[t, i, 0]), np.float32(peaks[t, i, 1])
+            found[t, i] = _moments(xs, ys, weights, x, y, narrow)[0] / (
+                _moments(xs, ys, weights, x, y, wide)[0] + 1e-30
+            )
+    return found
 
 
 @kernel

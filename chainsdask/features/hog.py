@@ -15,8 +15,8 @@ from chainsdask.jit import kernel
 CELL = 8
 CHANNELS = 32
 COLOUR_CHANNELS = 8
-FLAT = 2000.0
-"""Added to a block's energy: that of about one grey level of noise, which should not be stretched to full length."""
+FLAT = 60_000.0
+"""Added to a block's energy: that of an edge of ten grey levels. Fainter ones are not stretched to full length."""
 _DIRECTIONS = 18
 _STEPS = 1024
 """Histograms are summed in integers, with this many to a grey level."""
@@ -51,6 +51,22 @@ def hog_and_colour(picture: np.ndarray) -> np.ndarray:
 def mirrored(features: np.ndarray) -> np.ndarray:
     """(..., rows, columns, 32) features or filters, as they are for the mirrored picture."""
     return np.ascontiguousarray(features[..., ::-1, :][..., _MIRRORED])
+
+
+def whitened(features: np.ndarray, shared: float) -> np.ndarray:
+    """(..., rows, columns, 32) features, less `shared` of each neighbouring cell, and with signed directions halved.
+
+    Neighbouring cells are alike, and signed directions repeat the unsigned ones. An SVM on plain features leans on what
+    is so repeated, and on whether the few objects that it was shown were darker than their ground.
+    """
+    *_, rows, columns, _ = features.shape
+    down, across = (
+        ((np.eye(n) - shared * (np.eye(n, k=1) + np.eye(n, k=-1))) / (1 + 2 * shared**2) ** 0.5).astype(np.float32)
+        for n in (rows, columns)
+    )
+    found = (down @ (across @ features).reshape(-1, rows, columns * CHANNELS)).reshape(features.shape)
+    found[..., :_DIRECTIONS] *= 0.5
+    return found
 
 
 @kernel

@@ -110,6 +110,17 @@ def test_the_peak_is_the_top_of_the_posterior(scene, rng, inference):
         assert height == pytest.approx(posterior[0], rel=0.03)
 
 
+def test_sharpness_is_a_narrow_density_over_a_wide_one(scene, rng):
+    memory, _, matches = scene
+    ballot, strengths = Ballot(matches, memory["voters"], memory["targets"], reach=1.0), rng.random(9)
+    peaks = ballot.peaks(strengths, 0.3, 3).astype(float)
+    for target, (own, sharpness) in enumerate(zip(peaks, ballot.sharpness(strengths, 0.3, peaks))):
+        found = own[:, 2] > 0
+        narrow, wide = (ballot.density(target, own[found, :2], width) @ strengths for width in (0.2, 0.6))
+        np.testing.assert_allclose(sharpness[found], narrow / wide, rtol=1e-3)
+        assert found.any() and not sharpness[~found].any()
+
+
 def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
     truth, votes = np.zeros((1, 2), "f4"), rng.normal(0, 3, (300, 10, 1, 2)).astype("f4")
     votes[100:200] *= 0.02

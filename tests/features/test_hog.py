@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from chainsdask.features.hog import FLAT, hog, mirrored
+from chainsdask.features.hog import FLAT, hog, mirrored, whitened
 
 
 def plain_hog(grey):
@@ -36,6 +36,14 @@ def test_mirrored_features_are_those_of_the_mirrored_picture(rng):
         < 0.002
         < np.abs(hog(grey) - hog(grey[:, ::-1].copy())).mean()
     )
+
+
+def test_whitened_weights_score_plain_features_as_plain_weights_do_whitened_ones(rng):
+    weights, features = rng.normal(size=(2, 3, 5, 4, 32)).astype("f4")
+    scores = (whitened(weights, 0.2) * features).sum((1, 2, 3)), (weights * whitened(features, 0.2)).sum((1, 2, 3))
+    np.testing.assert_allclose(*scores, atol=1e-3)
+    np.testing.assert_allclose(whitened(mirrored(features), 0.2), mirrored(whitened(features, 0.2)), atol=1e-5)
+    assert whitened(np.ones((5, 4, 32), "f4"), 0.2)[2, 2, 20] < 0.4
 
 
 def test_a_picture_too_small_for_a_cell_has_no_features():

@@ -8,7 +8,8 @@ import numpy as np
 from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.parts.estimate import Estimate, Evidence, cues_of, estimate_of, gather_evidence
+from chainsdask.chains.parts.cues import cues_of
+from chainsdask.chains.parts.estimate import Estimate, Evidence, estimate_of, gather_evidence
 from chainsdask.chains.parts.limbs import Limbs
 from chainsdask.chains.parts.looking import Look, Window, look_at
 from chainsdask.chains.parts.network import impress
@@ -63,7 +64,8 @@ class PartDetector:
             ranks = np.arange(estimate.candidates.shape[1]) != estimate.chosen[:, None]
             shown = np.argsort(ranks, axis=1, kind="stable")[:, : scan.candidates]
             places = look.to_image(estimate.candidates[parts, shown, :2]).reshape(-1, 2)
-            scores = chances(cues_of(evidence, estimate)[parts, shown], parts, self._curve).ravel()
+            cues = cues_of(evidence, estimate, self.springs["parents"])
+            scores = chances(cues[parts, shown], parts, self._curve).ravel()
             tolerance = self._tolerance * (1 if reference is None else reference[2])
             found.append(point_rows(instance, places, scores * np.isfinite(places[:, 0]), tolerance))
             found[-1]["label"] //= shown.shape[1]

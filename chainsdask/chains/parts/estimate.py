@@ -15,10 +15,6 @@ from chainsdask.index.search import Index
 from chainsdask.method import Bundle
 
 CANDIDATES = 5
-_CUE_DISTANCE = 0.6
-_LEAST_CUE = -10.0
-NO_CUES = (_LEAST_CUE / 2, 0.0, _LEAST_CUE / 2, -1.0, ABSENT / 2)
-"""The cues of a lone, faint peak among features that look like nothing known: what an empty frame gives."""
 
 
 class Evidence(NamedTuple):
@@ -33,6 +29,8 @@ class Evidence(NamedTuple):
 class Estimate(NamedTuple):
     candidates: np.ndarray
     """(parts, CANDIDATES, 3): x, y and height of the posterior's peaks, highest first. An absent one is NaN, NaN, 0."""
+    sharpness: np.ndarray
+    """(parts, CANDIDATES) how closely the votes around each candidate agree."""
     chosen: np.ndarray
     """(parts,) the candidate that each part takes."""
     shares: np.ndarray
@@ -66,30 +64,10 @@ def estimate_of(
     find = ballot.likeliest if kernels.inference == "map" else ballot.peaks
     peaks = find(strengths / top, kernels.bandwidth, CANDIDATES).astype(float)
     peaks = peaks[np.arange(len(peaks))[:, None], np.argsort(-peaks[..., 2], axis=1, kind="stable")]
+    sharpness = ballot.sharpness(strengths / top, kernels.bandwidth, peaks)
     if judge is None or not kernels.limb_weight:
         chosen, shares = choose_candidates(peaks, springs, kernels.stiffness, 0.0)
-        return Estimate(peaks, chosen, shares, np.full(shares.shape, ABSENT / 2))
+        return Estimate(peaks, sharpness, chosen, shares, np.full(shares.shape, ABSENT / 2))
     log_odds = judge(peaks)
     chosen, shares = choose_candidates(peaks, springs, kernels.stiffness, kernels.limb_weight * log_odds)
-    return Estimate(peaks, chosen, shares, support(log_odds, np.array(springs["parents"]), chosen))
-
-
-def cues_of(evidence: Evidence, estimate: Estimate) -> np.ndarray:
-    """(parts, CANDIDATES, 5) signs that a candidate is right.
-
-    They are its height, its share of all poses, the best gate near it, how familiar the features near it look, and its
-    best limb.
-    """
-    candidates = estimate.candidates
-    gaps = [candidates[..., axis, None].astype(np.float32) - evidence.positions[:, axis] for axis in (0, 1)]
-    near = gaps[0] ** 2 + gaps[1] ** 2 < _CUE_DISTANCE**2
-    gates = evidence.gates.T[: len(candidates), None] if evidence.gates.shape[1] else 0
-    unfamiliarity = (near @ evidence.squared[:, 0].clip(max=1) + 1) / (near.sum(-1) + 1)
-    cues = [
-        np.log(candidates[..., 2] + 1e-9),
-        estimate.shares,
-        np.where(near, gates, _LEAST_CUE).max(-1, initial=_LEAST_CUE),
-        -unfamiliarity,
-        estimate.support,
-    ]
-    return np.maximum(np.stack(cues, -1), _LEAST_CUE)
+    return Estimate(peaks, sharpness, chosen, shares, support(log_odds, np.array(springs["parents"]), chosen))

@@ -7,7 +7,8 @@ import numpy as np
 
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.parts.estimate import NO_CUES, Estimate, Evidence, cues_of, estimate_of, gather_evidence
+from chainsdask.chains.parts.cues import NO_CUES, cues_of
+from chainsdask.chains.parts.estimate import Estimate, Evidence, estimate_of, gather_evidence
 from chainsdask.chains.parts.limbs import Limbs
 from chainsdask.chains.parts.looking import Look, look_at
 from chainsdask.chains.parts.network import impression_for
@@ -89,7 +90,7 @@ def assess(held: HeldOut, kernels: Kernels) -> Bundle:
     """The (subjects, parts) errors in pixels, which of them are within tolerance, and the curve that gives scores."""
     cues, errors = [], []
     for evidence, estimate, own in held.estimates(kernels):
-        cues.append(_of_chosen(cues_of(evidence, estimate), estimate))
+        cues.append(_of_chosen(cues_of(evidence, estimate, held.springs["parents"]), estimate))
         errors.append(_of_chosen(own, estimate))
     right = np.array(errors) <= 1
     pixels = np.concatenate([search["pixels"] for search in held.searches]) * held.tolerance / held.recipe.scale

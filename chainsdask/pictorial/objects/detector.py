@@ -15,7 +15,8 @@ from chainsdask.pictorial.objects.scanning import Hits, confidence_maps, hits_on
 from chainsdask.records import box_rows, boxes_of
 
 _MOST_CANDIDATES = 1000
-_SHARPNESS = 4.0
+# Windows lie a whole cell apart, which is much of a narrow object. The mean of neighbouring ones places it better.
+_SHARPNESS, _TWINS = 2.0, 0.45
 
 
 def components_in(arrays: Bundle) -> list[Component]:
@@ -64,7 +65,7 @@ class TemplateDetector:
         kinds = np.repeat([hits.component.kind for hits in found], [len(hits.scores) for hits in found]).astype(int)
         best = np.argsort(-merits, kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 2_000_000)]
         weights = np.exp(_SHARPNESS * merits[best])
-        return final_rows(placed[best], merits[best], kinds[best], weights, self._overlap, shape, self._clipped)
+        return final_rows(placed[best], merits[best], kinds[best], weights, self._overlap, shape, self._clipped, _TWINS)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found = self.hits(image, scan)

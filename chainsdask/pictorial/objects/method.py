@@ -32,6 +32,8 @@ _NEGATIVES_A_ROUND = 3000
 _FEWEST_A_COMPONENT = 20
 # One window covers shapes closer than this. A second would only take examples from it, and turn out weak.
 _DISTINCT_ASPECTS = 1.35
+# It sharpens filters, which helps where objects line up cell by cell, and harms where their shapes vary.
+_WHITENING = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Settings:
     box_prediction: bool = True
     cost: Positive = 0.01
     """The SVM's C."""
+    whitening: Annotated[float, Meta(ge=0, le=0.4)] | None = None
+    """The share of its neighbours that the SVM takes from a cell. By default none, unless boxes are of one shape."""
     rounds: Annotated[int, Meta(ge=1, le=20)] = 2
     """Of mining with roots alone, and as many again with parts."""
     clipped: bool | None = None
@@ -76,6 +80,9 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     )
     if settings.clipped is None:
         settings = dataclasses.replace(settings, clipped=is_clipped(examples, classes))
+    if settings.whitening is None:
+        alike = all(map(_of_one_shape, _aspects(examples, classes).values()))
+        settings = dataclasses.replace(settings, whitening=_WHITENING * alike)
     trainer = _Trainer(classes, settings, lesson.method == "dpm", workshop)
     components = trainer.start(fitted, _blank_components(examples, classes, window, settings.components))
     most_of_a_class = int(np.bincount([component["kind"] for component in components]).max())
@@ -93,15 +100,23 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     return Trained(arrays, vars(settings) | {"components": most_of_a_class}, report["validation"], report["threshold"])
 
 
+def _aspects(examples: Sequence[Example], classes: Sequence[str]) -> dict[int, np.ndarray]:
+    """The sorted widths over heights of each class's boxes."""
+    found, kinds = map(np.concatenate, zip(*(boxes_in(example, classes) for example in examples)))
+    return {kind: np.sort(np.divide(*found[kinds == kind, 2:].T)) for kind in np.unique(kinds[kinds >= 0]).tolist()}
+
+
+def _of_one_shape(aspects: np.ndarray) -> bool:
+    return bool(np.quantile(aspects, 0.75) <= _DISTINCT_ASPECTS * np.quantile(aspects, 0.25))
+
+
 def _blank_components(
     examples: Sequence[Example], classes: Sequence[str], window: float, count: int | None
 ) -> list[Bundle]:
     """Components of each class for its narrower and its wider boxes. Each sees a cell of the surroundings, if shown."""
-    found, kinds = map(np.concatenate, zip(*(boxes_in(example, classes) for example in examples)))
     surroundings, blank = 0 if is_cropped(examples, classes) else 2, list[Bundle]()
-    for kind in np.unique(kinds[kinds >= 0]).tolist():
-        aspects = np.sort(found[kinds == kind, 2] / found[kinds == kind, 3])
-        wanted = count or 1 + (np.quantile(aspects, 0.75) > _DISTINCT_ASPECTS * np.quantile(aspects, 0.25))
+    for kind, aspects in _aspects(examples, classes).items():
+        wanted = count or (1 if _of_one_shape(aspects) else 2)
         groups = np.array_split(aspects, max(min(wanted, len(aspects) // _FEWEST_A_COMPONENT), 1))
         for aspect in sorted({round(float(np.clip(np.median(group), 1 / 8, 8)), 2) for group in groups}):
             extent = window * np.array([math.sqrt(aspect), 1 / math.sqrt(aspect)])
@@ -116,7 +131,7 @@ class _Trainer:
     def __init__(self, classes: Sequence[str], settings: Settings, paired: bool, workshop: Workshop) -> None:
         self._classes, self._settings, self._workshop = classes, settings, workshop
         self._mirrored = settings.mirror and (paired or settings.parts > 0)
-        self._symmetric = settings.mirror and not self._mirrored
+        self._prior = fitting.Prior(settings.cost, settings.whitening or 0.0, settings.mirror and not self._mirrored)
         self._mined: Sequence[Bundle] = []
         self._turn = 0
 
@@ -141,7 +156,7 @@ class _Trainer:
         negatives = math.ceil(_NEGATIVES_A_ROUND / 2 / len(examples))
         jobs = [(some, self._classes, self._arrays(blank), negatives) for some in self._shares(examples)]
         first = self._workshop.map("extract examples", first_examples, jobs)
-        fits = [(one, i, first, self._settings.cost, self._symmetric, self._mirrored) for i, one in enumerate(blank)]
+        fits = [(one, i, first, self._prior, self._mirrored) for i, one in enumerate(blank)]
         return self._workshop.map("fit filters", fitting.fit_first, fits)
 
     def round(self, examples: Sequence[Example], components: Sequence[Bundle]) -> list[Bundle]:
@@ -151,12 +166,12 @@ class _Trainer:
             (some, self._classes, self._arrays(components), negatives, self._turn) for some in self._shares(examples)
         ]
         self._mined = self._workshop.map("mine hard negatives", latent_examples, jobs)
-        fits = [(one, i, self._mined, self._settings.cost, self._symmetric) for i, one in enumerate(components)]
+        fits = [(one, i, self._mined, self._prior) for i, one in enumerate(components)]
         return self._workshop.map("fit filters", fitting.fit_again, fits)
 
     def finished(self, components: Sequence[Bundle]) -> dict[str, Any]:
         if self._settings.box_prediction:
-            jobs = [(one, i, self._mined, self._symmetric) for i, one in enumerate(components)]
+            jobs = [(one, i, self._mined, self._prior.symmetric) for i, one in enumerate(components)]
             components = self._workshop.map("fit box prediction", fitting.fit_boxes, jobs)
         return self._arrays(components)
 

@@ -24,6 +24,10 @@ class Encoder:
         self._mean, self._components = arrays["mean"], arrays["components"]
         self._network = Perceptron(arrays)
 
+    @property
+    def gates(self) -> int:
+        return len(self._network.layers[-1][1]) - LEARNED
+
     def respond(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The learned half of each vector, and the (n, gates) log odds that the feature is near each target."""
         signal = self._network(descriptors) if self._network.layers else descriptors[:, :0]
@@ -32,11 +36,3 @@ class Encoder:
     def vectors(self, descriptors: np.ndarray, learned: np.ndarray) -> np.ndarray:
         plain = unit_rows((descriptors - self._mean) @ self._components)
         return quantised(np.hstack([plain, unit_rows(learned)]) * np.float32(0.5**0.5) if learned.shape[1] else plain)
-
-
-def strongest(gates: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The features, in order, that are among the `counts[g]` highest for some gate g."""
-    chosen = np.zeros(len(gates), bool)
-    for column, count in zip(np.ascontiguousarray(-gates.T), counts.tolist()):
-        chosen[np.argpartition(column, count)[:count] if count < len(column) else slice(None)] = True
-    return np.flatnonzero(chosen)

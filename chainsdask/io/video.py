@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 
 from chainsdask.errors import UnreadableError
@@ -127,10 +128,16 @@ def read_video(path: str, index: Index, numbers: Sequence[int]) -> Iterator[tupl
         for number, frame in _numbered(path, index, int(start[0]), int(stretch[0])):
             if number in remaining and not frame.is_corrupt:
                 remaining.remove(number)
-                pixels = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                pixels = _interleaved(converter.reformat(frame, format="gbrp", threads=1))
                 yield number, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
             if not remaining or number > stretch[-1] + _CHECKED_FRAMES:
                 break
+
+
+def _interleaved(frame: Any) -> np.ndarray:
+    """RGB from planes. From video with full colour resolution, FFmpeg makes planes twice as fast as it does RGB."""
+    green, blue, red = (np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in frame.planes)
+    return cv2.merge([red, green, blue])
 
 
 def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tuple[int, Any]]:

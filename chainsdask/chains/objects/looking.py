@@ -1,12 +1,11 @@
 """Looking at a level of a pyramid: its edge features, and which of them may be on an object."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from chainsdask.chains.encoder import Encoder
+from chainsdask.chains.gating import Gated, sparse_first
 from chainsdask.chains.selection import Selection
 from chainsdask.features.lattice import UNIT, Lattice
 from chainsdask.features.views import View
@@ -40,16 +39,8 @@ class Recipe:
         return self.span * UNIT
 
 
-class Gated(NamedTuple):
-    """Features, at pixel `points` of a view, with (n, classes) log odds of being on an object of its size."""
-
-    points: np.ndarray
-    descriptors: np.ndarray
-    learned: np.ndarray
-    gates: np.ndarray
-
-    def only(self, which: np.ndarray) -> "Gated":
-        return Gated(*(array[which] for array in self))
+def _promising(gates: np.ndarray) -> np.ndarray:
+    return gates.max(1) > _FIRST_GATE
 
 
 class Level:
@@ -58,7 +49,7 @@ class Level:
     def __init__(
         self, picture: np.ndarray, view: View, shape: tuple[int, ...], recipe: Recipe, stride: int = STRIDE
     ) -> None:
-        self._lattice, self._recipe, self._size, self._stride = Lattice(picture), recipe, view.size, stride
+        self._lattice, self._recipe, self._stride = Lattice(picture), recipe, stride
         self.points = self._lattice.edge_points(stride)
         self.points = self.points[view.shows_image(self.points, shape)]
 
@@ -70,17 +61,13 @@ class Level:
         return Gated(points, descriptors, *encoder.respond(descriptors))
 
     def gated(self, encoder: Encoder) -> Gated:
-        """The features worth a search. One in four is tried first, and the rest only beside those that show promise."""
+        """The features worth a search. Their gates are each class's log odds of an object of this level's size."""
         if self._recipe.paper:
             return self.respond(self.points, encoder)
-        across, down = (self.points // self._stride).T
-        sparse = (across % 2 == 0) & (down % 2 == 0)
-        first = self.respond(self.points[sparse], encoder)
-        promising = np.zeros((self._size[1] // self._stride + 1, self._size[0] // self._stride + 1), np.uint8)
-        promising[down[sparse], across[sparse]] = first.gates.max(1) > _FIRST_GATE
-        beside = cv2.dilate(promising, np.ones((3, 3), np.uint8))[down, across].astype(bool)
-        second = self.respond(self.points[beside & ~sparse], encoder)
-        both = Gated(*map(np.concatenate, zip(*(some.only(some.gates.max(1) > _GATE) for some in (first, second)))))
+        both = sparse_first(
+            self.points, self._stride, lambda some: self.respond(self.points[some], encoder), _promising
+        )
+        both = both.only(both.gates.max(1) > _GATE)
         return both.only(
             np.argsort(-both.gates.max(1), kind="stable")[: _MOST_GATED * (1 + len(self.points) // 20_000)]
         )

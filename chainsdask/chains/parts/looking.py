@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask import boxes
-from chainsdask.chains.encoder import Encoder, strongest
+from chainsdask.chains.encoder import Encoder
+from chainsdask.chains.gating import Gated, sparse_first, strongest
 from chainsdask.chains.jitter import relit
 from chainsdask.chains.parts.network import impression_for
 from chainsdask.chains.parts.recipe import Recipe
@@ -15,7 +16,7 @@ from chainsdask.features.lattice import UNIT, Lattice
 from chainsdask.features.views import View, view_of
 from chainsdask.subjects import Subject
 
-_SPACING = UNIT / 4
+_SPACING = UNIT // 4
 _POSITION_WEIGHT = 0.15
 _MARGIN = 6
 _GATED_A_PART, _GATED_ON_BODY = 32, 64
@@ -62,12 +63,18 @@ class Look:
 
     def encode(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The positions, vectors and gates of the features that are worth a search."""
-        descriptors = self.describe()
-        learned, gates = encoder.respond(descriptors)
-        chosen = np.arange(len(descriptors))
-        if gates.shape[1]:
-            chosen = strongest(gates, np.array([_GATED_A_PART] * (gates.shape[1] - 1) + [_on_body(self.recipe)]))
-        return self.positions[chosen], encoder.vectors(descriptors[chosen], learned[chosen]), gates[chosen]
+
+        def respond(which: np.ndarray | slice) -> Gated:
+            descriptors = self.describe(which)
+            return Gated(self.positions[which], descriptors, *encoder.respond(descriptors))
+
+        if self.recipe.paper:
+            found = respond(slice(None))
+        else:
+            counts = np.array([_GATED_A_PART] * (encoder.gates - 1) + [_on_body(self.recipe)])
+            found = sparse_first(self.points, _SPACING, respond, lambda gates: strongest(gates, counts // 2))
+            found = found.only(strongest(found.gates, counts))
+        return found.points, encoder.vectors(found.descriptors, found.learned), found.gates
 
 
 def _on_body(recipe: Recipe) -> int:

@@ -60,28 +60,31 @@ def _bare_rate(path):
     return len([model.rows(image, None, Scan()) for _ in range(1500)]) / (time.perf_counter() - start)
 
 
+def quick_model(options):
+    return model_of(options, "people", labels_of(options, 100), settings={"scale": 20})
+
+
 def workers(options):
     """The control is the detector alone, in a loop on each worker: all that this machine's second core can add."""
-    model, video = model_of(options, "people", labels_of(options, 100)), film(options, 8192)
+    model, video = quick_model(options), film(options, 8192)
     table("one video of 8,192 frames, once started", "frames/s, 1 worker", "2 workers", "ratio", "control's ratio")
-    with Cluster(options.work, workers=1) as one, Cluster(options.work, workers=2) as two:
 
-        def rate(cluster, frames=None):
-            run = chainsdask.detect(model, video, fresh(options), frames=frames, cluster=cluster, quiet=True)
-            return stage_of(run.path, "detect")["rate"]
+    def rates(count):
+        with Cluster(options.work, workers=count) as cluster:
+            where = {"cluster": cluster, "quiet": True}
+            chainsdask.detect(model, video, fresh(options), frames=":512", **where)
+            run = chainsdask.detect(model, video, fresh(options), **where)
+            with reading("control", options.work, where) as session:
+                control = session.map("control", _bare_rate, [(model.path,)] * count)
+        return stage_of(run.path, "detect")["rate"], sum(control)
 
-        def control(cluster, count):
-            with reading("control", options.work, {"cluster": cluster, "quiet": True}) as session:
-                return sum(session.map("control", _bare_rate, [(model.path,)] * count))
-
-        rate(one, ":1024"), rate(two, ":1024")
-        for turn in (1, 2, 3):
-            alone, together = rate(one), rate(two)
-            row(f"turn {turn}", alone, together, together / alone, control(two, 2) / control(one, 1))
+    turns = np.array([(rates(1), rates(2)) for _ in range(3)])
+    for name, (alone, together) in [*zip(("turn 1", "turn 2", "turn 3"), turns), ("mean", turns.mean(0))]:
+        row(name, alone[0], together[0], *(together / alone))
 
 
 def frames(options):
-    model = model_of(options, "people", labels_of(options, 100))
+    model = quick_model(options)
     table("frames", "ms a frame, start-up included", "driver and scheduler MB", "worker MB", "files")
     for count in (10_000, 100_000):
         seconds, *memory = command("detect", model.path, film(options, count), "--out", fresh(options), "--quiet")

@@ -35,6 +35,10 @@ class Kernels:
     """The weight of the springs between parts, against the parts' own posteriors."""
     limb_weight: float = 0.0
     """The weight of the limbs between parts, likewise."""
+    candidates: int = 5
+    """How many peaks of each part the springs and the limbs choose among."""
+    settle: bool = False
+    """Whether each part then moves a little, to where its limb fits best."""
     length: int = 4
     """M, the most features in a chain."""
     inference: Inference = "mixed"

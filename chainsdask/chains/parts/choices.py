@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.parts.learner import MINIATURE, try_recipe
+from chainsdask.chains.parts.learner import MINIATURE, try_recipe, with_limbs
 from chainsdask.chains.parts.recipe import Recipe
-from chainsdask.chains.parts.validation import HeldOut, try_kernels
+from chainsdask.chains.parts.validation import HeldOut, judge_held_out, settle_held_out, try_kernels
 from chainsdask.chains.settings import Effort
 from chainsdask.choosing import Change, Chooser, fields_among, values_of
-from chainsdask.method import Workshop, evenly
+from chainsdask.method import Bundle, Workshop, evenly
 from chainsdask.subjects import SLIGHT_ROTATION, Subject, radius_holding, split_subjects
 
 MOST_TRIED = 64
@@ -21,6 +21,8 @@ MOST_TRIED = 64
 # Links have eight tries at it, and cost time on every frame.
 _RECIPE_MARGIN, _LINK_MARGIN, _KERNEL_MARGIN = 2.0, 2.5, 1.0
 _MOST_GROWTH, _MOST_DRIFT = 1.5, 0.12
+# Limbs can tell a faint peak from a strong false one, so they are offered more than springs are.
+_LIMB_CANDIDATES, _USUAL_LIMB_WEIGHT = 9, 0.7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +56,8 @@ def choose_recipe(
     chooser = Chooser(workshop, "try settings", try_recipe, *context)
     recipe = chooser.improve(recipe, [values_of("context", 1, 2)], fixed, _RECIPE_MARGIN)
     groups = [
-        values_of("scale", round(recipe.scale / 1.4, 2), round(recipe.scale * 1.4, 2)),
+        # A coarser scale is not tried. It is learned sooner, so it wins in miniature, and is then less precise in full.
+        values_of("scale", round(recipe.scale / 1.4, 2)),
         values_of("rotation", SLIGHT_ROTATION if recipe.rotation > 90 else 25.0),
         values_of("mirror", None),
         values_of("radius", radius_holding(0.9, subjects)) if recipe.radius else [],
@@ -69,10 +72,23 @@ def choose_kernels(held: HeldOut, workshop: Workshop, fixed: Change) -> tuple[Ke
     return kernels, 0 if "limb_weight" in fixed else int(chooser.results([kernels])[0]["mendable"].max())
 
 
-def choose_limb_weight(kernels: Kernels, held: HeldOut, workshop: Workshop, fixed: Change) -> Kernels:
-    chooser = Chooser(workshop, "calibrate the limbs", try_kernels, held)
-    kernels = chooser.improve(kernels, [values_of("limb_weight", 0.3, 0.7, 1.5)], fixed, _KERNEL_MARGIN)
-    return chooser.improve(kernels, [values_of("stiffness", 0.0, 0.3, 1.0)], fixed, _KERNEL_MARGIN)
+def choose_limbs(
+    subjects: Sequence[Subject], held: HeldOut, kernels: Kernels, limbs: Bundle, workshop: Workshop, fixed: Change
+) -> tuple[Kernels, HeldOut]:
+    """The kernels with limbs, and `held` as they need it; or both as they were, if limbs do not help."""
+    trying = dataclasses.replace(kernels, candidates=fixed.get("candidates", _LIMB_CANDIDATES))
+    judged = with_limbs(judge_held_out, subjects, held, trying, limbs, workshop)
+    chooser = Chooser(workshop, "calibrate the limbs", try_kernels, judged)
+    weights = [values_of("limb_weight", 0.3, _USUAL_LIMB_WEIGHT, 1.5)]
+    if not chooser.improve(trying, weights, fixed, _KERNEL_MARGIN).limb_weight:
+        return kernels, held
+    trying = dataclasses.replace(trying, limb_weight=fixed.get("limb_weight", _USUAL_LIMB_WEIGHT))
+    trying = chooser.improve(trying, weights, fixed, _KERNEL_MARGIN)
+    trying = chooser.improve(trying, [values_of("stiffness", 0.0, 0.3, 1.0)], fixed, _KERNEL_MARGIN)
+    settled = with_limbs(settle_held_out, subjects, judged, trying, limbs, workshop)
+    chooser = Chooser(workshop, "calibrate the limbs", try_kernels, settled)
+    trying = dataclasses.replace(trying, settle=fixed.get("settle", True))
+    return chooser.improve(trying, [values_of("settle", False)], fixed, _KERNEL_MARGIN), settled
 
 
 def _choose_widths(held: HeldOut, chooser: Chooser, fixed: Change) -> Kernels:
@@ -87,6 +103,7 @@ def _choose_widths(held: HeldOut, chooser: Chooser, fixed: Change) -> Kernels:
     leak = 1e-3 if referenced else 1.0
     links = [{"gain": gain, "leak": leak, "power": power} for gain in (3.0, 100.0) for power in (0.25, 0.7)]
     kernels = dataclasses.replace(Kernels(stiffness=0.0 if referenced else 0.3), **fields_among(Kernels, fixed))
+    kernels = dataclasses.replace(kernels, settle=False)  # There are no limbs yet.
     if paper:
         # Its chains are too slow to sum for every width, and it has no gain of 0.
         kernels = chooser.improve(dataclasses.replace(kernels, gain=0.0), widths, fixed, _KERNEL_MARGIN)

@@ -19,7 +19,7 @@ NO_CUES = np.array([*_FAINT, *_FAINT, _FAINT[-1]]) / _UNITS
 
 
 def cues_of(evidence: Evidence, estimate: Estimate, parents: Sequence[int]) -> np.ndarray:
-    """(parts, CANDIDATES, 13): each candidate's own six signs, their means over the chosen pose, and its parent's limb.
+    """(parts, candidates, 13): each candidate's own six signs, their means over the chosen pose, and its parent's limb.
 
     The six are its height, its sharpness, its share of all poses, the best gate near it, how familiar the features near
     it look, and its best limb. A scene that misleads the model about one part tends to mislead it about the others.

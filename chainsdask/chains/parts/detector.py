@@ -43,8 +43,10 @@ class PartDetector:
         if window is not None and (evidence.gates > 0).any(0).mean() < _SHOWING:
             look, evidence = self._search(image, reference, None)
         judge = functools.partial(self.limbs.log_odds, look) if self.limbs else None
-        referenced = reference is not None
-        return look, evidence, estimate_of(evidence, self.memory, self.springs, self.kernels, referenced, judge)
+        estimate = estimate_of(evidence, self.memory, self.springs, self.kernels, reference is not None, judge)
+        if self.limbs and self.kernels.settle:
+            estimate = estimate.moved(self.limbs.settling(look, estimate.places))
+        return look, evidence, estimate
 
     def _search(self, image: np.ndarray, reference: np.ndarray | None, window: Window | None) -> tuple[Look, Evidence]:
         impression = None

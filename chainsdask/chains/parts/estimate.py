@@ -14,8 +14,6 @@ from chainsdask.chains.votes import Ballot
 from chainsdask.index.search import Index
 from chainsdask.method import Bundle
 
-CANDIDATES = 5
-
 
 class Evidence(NamedTuple):
     """What the search found for a subject. Kernels are calibrated on this, without searching again."""
@@ -28,19 +26,25 @@ class Evidence(NamedTuple):
 
 class Estimate(NamedTuple):
     candidates: np.ndarray
-    """(parts, CANDIDATES, 3): x, y and height of the posterior's peaks, highest first. An absent one is NaN, NaN, 0."""
+    """(parts, candidates, 3): x, y and height of the posterior's peaks, highest first. An absent one is NaN, NaN, 0."""
     sharpness: np.ndarray
-    """(parts, CANDIDATES) how closely the votes around each candidate agree."""
+    """(parts, candidates) how closely the votes around each candidate agree."""
     chosen: np.ndarray
     """(parts,) the candidate that each part takes."""
     shares: np.ndarray
-    """(parts, CANDIDATES) the log of each candidate's share of all whole poses."""
+    """(parts, candidates) the log of each candidate's share of all whole poses."""
     support: np.ndarray
-    """(parts, CANDIDATES) the log odds of each candidate's best limb, or a constant with no limbs."""
+    """(parts, candidates) the log odds of each candidate's best limb, or a constant with no limbs."""
 
     @property
     def places(self) -> np.ndarray:
         return self.candidates[np.arange(len(self.chosen)), self.chosen, :2]
+
+    def moved(self, steps: np.ndarray) -> "Estimate":
+        """With each part's chosen candidate moved by its row of `steps`."""
+        candidates = self.candidates.copy()
+        candidates[np.arange(len(self.chosen)), self.chosen, :2] += steps
+        return self._replace(candidates=candidates)
 
 
 def gather_evidence(look: Look, encoder: Encoder, index: Index) -> Evidence:
@@ -62,7 +66,7 @@ def estimate_of(
     top = strengths.max(initial=1e-30)  # Chain weights span more than float32 does.
     ballot = Ballot(matches, memory["voters"], memory["targets"], kernels.reach)
     find = ballot.likeliest if kernels.inference == "map" else ballot.peaks
-    peaks = find(strengths / top, kernels.bandwidth, CANDIDATES).astype(float)
+    peaks = find(strengths / top, kernels.bandwidth, kernels.candidates).astype(float)
     peaks = peaks[np.arange(len(peaks))[:, None], np.argsort(-peaks[..., 2], axis=1, kind="stable")]
     sharpness = ballot.sharpness(strengths / top, kernels.bandwidth, peaks)
     if judge is None or not kernels.limb_weight:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from chainsdask.chains.parts.limb_learning import extract_limbs, fit_limbs
 from chainsdask.chains.parts.looking import gated_features
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.springs import fit_springs
-from chainsdask.chains.parts.validation import HeldOut, judge_held_out, search_held_out, try_kernels
+from chainsdask.chains.parts.validation import HeldOut, search_held_out, try_kernels
 from chainsdask.chains.settings import Effort
 from chainsdask.method import Bench, Bundle, Workshop, batches, evenly
 from chainsdask.subjects import Subject
@@ -116,12 +116,17 @@ def hold_out(
 
 
 def with_limbs(
-    subjects: Sequence[Subject], held: HeldOut, kernels: Kernels, limbs: Bundle, workshop: Workshop
+    task: Callable[..., Bundle],
+    subjects: Sequence[Subject],
+    held: HeldOut,
+    kernels: Kernels,
+    limbs: Bundle,
+    workshop: Workshop,
 ) -> HeldOut:
-    """What `hold_out` gave for these subjects, with limbs between the candidates of these kernels."""
+    """What `hold_out` gave for these subjects, with what `task` makes of the limbs under these kernels."""
     pairs = zip(batches(subjects, _SUBJECTS_A_TASK), held.searches)
     jobs = [(some, dataclasses.replace(held, searches=[search]), kernels, limbs) for some, search in pairs]
-    return dataclasses.replace(held, searches=workshop.map("validate the limbs", judge_held_out, jobs))
+    return dataclasses.replace(held, searches=workshop.map("validate the limbs", task, jobs))
 
 
 def try_recipe(

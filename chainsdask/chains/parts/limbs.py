@@ -14,6 +14,13 @@ from chainsdask.method import Bundle
 ABSENT = -8.0
 """The log odds of a limb with no candidate at one end."""
 
+# The steps, in units, that a part may take from its peak, and how likely each is before its limb is seen.
+_RINGS = {0.0: 1, 0.22: 6, 0.45: 10, 0.7: 12}
+_STEPS = np.vstack(
+    [r * np.column_stack([f(np.arange(n) * 2 * np.pi / n) for f in (np.cos, np.sin)]) for r, n in _RINGS.items()]
+)
+_STEP_CHANCES = np.exp(-0.5 * (_STEPS**2).sum(1) / 0.3**2)
+
 
 def describe_limbs(look: Look, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Each strip, and how it lies. With a reference: where, too, and its colours as they differ from that one's."""
@@ -45,6 +52,18 @@ class Limbs:
             output = self._network(describe_limbs(look, places[self.parents[part], start], places[part, end]))
             table[part, start, end] = output[np.arange(len(part)), part].clip(3 * ABSENT)
         return table
+
+    def settling(self, look: Look, places: np.ndarray) -> np.ndarray:
+        """(parts, 2): the mean of the small steps from each place, weighted by the chance that its limb ends there."""
+        steps = np.zeros_like(places)
+        parts = np.flatnonzero((self.parents >= 0) & np.isfinite(places + places[self.parents])[:, 0])
+        if len(parts):
+            starts, ends = places[self.parents[parts]].repeat(len(_STEPS), 0), places[parts, None] + _STEPS
+            output = self._network(describe_limbs(look, starts, ends.reshape(-1, 2)))
+            log_odds = output.reshape(*ends.shape[:2], -1)[np.arange(len(parts)), :, parts]
+            weights = _STEP_CHANCES / (1 + np.exp(-log_odds.clip(3 * ABSENT)))
+            steps[parts] = weights @ _STEPS / weights.sum(1, keepdims=True)
+        return steps
 
 
 def support(log_odds: np.ndarray, parents: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ from chainsdask.chains.parts.choices import (
     MOST_TRIED,
     Plan,
     choose_kernels,
-    choose_limb_weight,
+    choose_limbs,
     choose_recipe,
     kept_plan,
 )
-from chainsdask.chains.parts.learner import effort_for, hold_out, learn, learn_limbs, with_limbs
+from chainsdask.chains.parts.learner import effort_for, hold_out, learn, learn_limbs
 from chainsdask.chains.parts.network import TOKENS, coverage_for, impressed
 from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.chains.parts.scout import fit_scout
@@ -41,6 +41,8 @@ class Settings(FramingSettings, ChainSettings):
     scout: bool = True
     stiffness: Annotated[float, msgspec.Meta(ge=0)] | None = None
     limb_weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    candidates: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None
+    settle: bool | None = None
     tokens: Annotated[int, msgspec.Meta(ge=16, le=4096)] = TOKENS
 
 
@@ -80,8 +82,7 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     wanted = fixed.get("limb_weight", mendable >= max(_FEWEST_MENDABLE, _MENDABLE_SHARE * len(held)))
     if wanted and _shows_limbs(fitted, whole.springs["parents"]):
         limbs, partial_limbs = learn_limbs([subjects, fitted], partial, recipe, effort, workshop)
-        searched = with_limbs(held, searched, kernels, partial_limbs, workshop)
-        kernels = choose_limb_weight(kernels, searched, workshop, fixed)
+        kernels, searched = choose_limbs(held, searched, kernels, partial_limbs, workshop, fixed)
         arrays |= under("limbs", limbs) if kernels.limb_weight else {}
     (report,) = workshop.map("calibrate scores", assess, [(searched, kernels)])
     arrays |= {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}

@@ -53,10 +53,11 @@ class HeldOut:
         memory, springs, referenced = dict(self.memory), dict(self.springs), self.recipe.radius is not None
         for search in self.searches:
             columns = [np.split(search[name], search["counts"].cumsum()[:-1]) for name in Evidence._fields]
-            judged = iter(search.get("limbs", ()))
+            judged, steps = iter(search.get("limbs", ())), iter(search.get("steps", ()))
             for evidence, truth in zip(map(Evidence._make, zip(*columns)), search["truths"]):
                 judge = (lambda _, tables=judged: next(tables)) if "limbs" in search else None
                 estimate = estimate_of(evidence, memory, springs, kernels, referenced, judge)
+                estimate = estimate.moved(next(steps)) if kernels.settle else estimate
                 misses = np.nan_to_num(estimate.candidates[..., :2], nan=1e9) - truth[:, None]
                 yield evidence, estimate, np.linalg.norm(misses, axis=-1) * self.recipe.scale / self.tolerance
 
@@ -66,6 +67,13 @@ def judge_held_out(subjects: Sequence[Subject], held: HeldOut, kernels: Kernels,
     limbs, estimates = Limbs(arrays), (estimate for _, estimate, _ in held.estimates(kernels))
     tables = [limbs.log_odds(_look_at(s, held.recipe), one.candidates) for s, one in zip(subjects, estimates)]
     return {**held.searches[0], "limbs": np.array(tables)}
+
+
+def settle_held_out(subjects: Sequence[Subject], held: HeldOut, kernels: Kernels, arrays: Bundle) -> Bundle:
+    """The one search of `held`, with the `steps` that settle the poses that these kernels give."""
+    limbs, estimates = Limbs(arrays), (estimate for _, estimate, _ in held.estimates(kernels))
+    steps = [limbs.settling(_look_at(s, held.recipe), one.places) for s, one in zip(subjects, estimates)]
+    return {**held.searches[0], "steps": np.array(steps)}
 
 
 def _of_chosen(values: np.ndarray, estimate: Estimate) -> np.ndarray:

@@ -10,10 +10,17 @@ from chainsdask.pipeline.clusters.profile import Profile
 
 LOOPBACK = "127.0.0.1"
 WORKER_MODULE = "distributed.cli.dask_worker"
+CALM = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+"""By default each of Dask's processes watches itself so closely that, on a laptop, they take a tenth of a core."""
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
     "OPENCV_FOR_THREADS_NUM": "1",
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    **{"DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value) for key, value in CALM.items()},
     # Dask's default hands every freed array back to the system, and each frame then pays for fresh pages.
     "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),

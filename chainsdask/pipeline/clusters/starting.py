@@ -31,7 +31,7 @@ Tend = Callable[[int], None]
 _SCHEDULER_SETTINGS = {
     # A worker's death is seldom its task's fault here: decoders run apart, and queues end jobs as they please.
     "distributed.scheduler.allowed-failures": 10,
-    "distributed.worker.profile.enabled": False,
+    **commands.CALM,
     # The only route that could change anything is left out, since anyone on the host can reach the dashboard.
     "distributed.scheduler.http.routes": [
         f"distributed.http.{name}" for name in ("scheduler.info", "scheduler.json", "health", "statics")

@@ -56,7 +56,6 @@ def choose_recipe(
     chooser = Chooser(workshop, "try settings", try_recipe, *context)
     recipe = chooser.improve(recipe, [values_of("context", 1, 2)], fixed, _RECIPE_MARGIN)
     groups = [
-        # A coarser scale is not tried. It is learned sooner, so it wins in miniature, and is then less precise in full.
         values_of("scale", round(recipe.scale / 1.4, 2)),
         values_of("rotation", SLIGHT_ROTATION if recipe.rotation > 90 else 25.0),
         values_of("mirror", None),

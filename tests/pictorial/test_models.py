@@ -44,6 +44,15 @@ def test_awkward_objects(template_model, rng, size, box, scan):
     assert not len(template_model.predict(np.zeros((3, 3), np.uint8)).query("score > 0.5"))
 
 
+def test_a_crowd_of_one_size_is_found_whole(template_model, rng):
+    image = drawn.backdrop(rng, 720, 480)
+    crowd = np.array([(10 + 100 * x, 10 + 58 * y, 80, 40) for x, y in np.ndindex(7, 8)], float)
+    for box in crowd.tolist():
+        drawn.draw_object(image, 0, box, (60, 40, 90))
+    found = boxes_of(template_model.rows(image, None, Scan())[: len(crowd)])
+    assert (boxes.overlaps(crowd, found).max(1) > 0.5).mean() > 0.95
+
+
 @pytest.mark.parametrize("structure", ["spanning", "star"])
 def test_a_tree_finds_parts(data, where, tmp_path, structure):
     labels, tested = data / "alone-train.json", data / "alone-test.json"

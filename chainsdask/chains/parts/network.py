@@ -18,7 +18,7 @@ from chainsdask.features.views import View, view_of
 from chainsdask.method import Bundle, Workshop, evenly
 from chainsdask.subjects import Subject, placed
 
-TOKENS = 180
+TOKENS = 144
 _DIRECTIONS = np.array([f(np.arange(16) * np.pi / 8) for f in (np.cos, np.sin)])
 _ROOM, _FINEST = 0.4, 0.3
 _FEWEST_IMPRESSIONS, _MOST_A_SUBJECT = 480, 12

@@ -157,7 +157,7 @@ def _mistakes(
         rows, columns = np.nonzero(scores > LEAST_GATE)
         placed = level.to_image(component.boxes(np.column_stack([columns, rows])))
         scores[rows, columns] -= 99 * ~_off_objects(placed, component, found, kinds, shape)
-    return promising(level, components, maps, most=most)
+    return promising(level, components, maps, most=most, sure=np.inf)
 
 
 def _best_cover(

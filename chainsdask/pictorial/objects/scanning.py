@@ -20,7 +20,7 @@ from chainsdask.pictorial.objects.component import Component
 # How far a part may stray beyond its root, in its own cells.
 _ROAM = 4
 LEAST_GATE = -1.35
-_MOST_ROOTS_A_TILE = 150
+_MOST_ROOTS_A_TILE, _SURE_GATE = 80, -0.3
 # A window may hang over the border by this share of its size.
 _OVERHANG = 0.25
 
@@ -112,8 +112,9 @@ def promising(
     maps: Sequence[np.ndarray],
     stride: int = CELL,
     most: int = _MOST_ROOTS_A_TILE,
+    sure: float = _SURE_GATE,
 ) -> list[np.ndarray]:
-    """A mask of the places worth going on with, for each map."""
+    """For each map, a mask of the places to go on with: about the best `most`, and in a crowd all above `sure`."""
     skip, masks = max(stride // CELL, 1), []
     for component, scores in zip(components, maps):
         left, top, right, bottom = (
@@ -127,7 +128,7 @@ def promising(
     most *= 1 + level.features[..., 0].size // 8000
     if len(passed) <= most:
         return masks
-    least = np.partition(passed, -most - 1)[-most - 1]
+    least = min(np.partition(passed, -most - 1)[-most - 1], sure)
     return [mask & (scores > least) for scores, mask in zip(maps, masks)]
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,15 +28,22 @@ def call(task: Callable[..., Any], job: tuple[Any, ...], compiles: Compiles | No
 def _one_thread() -> Iterator[None]:
     """Dask's limits do not reach OpenCV, and a cluster that was started elsewhere may have none."""
     import cv2
-    from threadpoolctl import threadpool_limits
 
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with threadpool_limits(1):
+        with _thread_pools(len(sys.modules)).limit(limits=1):
             yield
     finally:
         cv2.setNumThreads(threads)
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(_modules: int) -> Any:
+    """Finding them takes half as long as a frame, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @contextlib.contextmanager

@@ -26,6 +26,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
+def inlined(function: _Function) -> _Function:
+    """For a kernel's helper that sums floats. If called, it could round otherwise when fresh than when cached."""
+    return cast(_Function, numba.njit(inline="always")(function))
+
+
 def slow_to_compile(what: str) -> Callable[[_Function], _Function]:
     """Mark a task whose first run compiles `what` for so long that the user should be told."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsdask.chains.graph import Matches
 from chainsdask.chains.inference import R
-from chainsdask.jit import kernel
+from chainsdask.jit import inlined, kernel
 
 SUPPORT = 2.5
 """Radius of the biweight kernel, in bandwidths. It then has about the spread of a Gaussian of that bandwidth."""
@@ -98,7 +98,7 @@ def _kernel(squared: np.ndarray, bandwidth: float) -> np.ndarray:
     return np.maximum(1 - squared / (SUPPORT * bandwidth) ** 2, 0) ** 2
 
 
-@kernel
+@inlined
 def _moments(
     xs: np.ndarray, ys: np.ndarray, weights: np.ndarray, x: np.float32, y: np.float32, scale: np.float32
 ) -> tuple:
@@ -123,15 +123,16 @@ def _sharpness(
     radius: np.float32,
     peaks: np.ndarray,
 ) -> np.ndarray:
-    found = np.zeros(peaks.shape[:2])
-    narrow, wide = np.float32((_NARROW * radius) ** -2), np.float32((_WIDE * radius) ** -2)
-    for t, n in enumerate(counts):
-        xs, ys, weights = votes[t, 0, :n], votes[t, 1, :n], votes[t, 2, :n] * factors[owners[t, :n]]
-        for i in np.flatnonzero(peaks[t, :, 2] > 0):
-            x, y = np.float32(peaks[t, i, 0]), np.float32(peaks[t, i, 1])
-            found[t, i] = _moments(xs, ys, weights, x, y, narrow)[0] / (
-                _moments(xs, ys, weights, x, y, wide)[0] + 1e-30
-            )
+    found, narrow, wide = np.zeros(peaks.shape[:2]), (_NARROW * radius) ** -2, (_WIDE * radius) ** -2
+    for t in range(len(counts)):
+        for peak in range(peaks.shape[1]):
+            x, y, near, far = peaks[t, peak, 0], peaks[t, peak, 1], 0.0, 1e-300
+            for i in range(counts[t] if peaks[t, peak, 2] > 0 else 0):
+                squared = (votes[t, 0, i] - x) ** 2 + (votes[t, 1, i] - y) ** 2
+                weight = np.float64(votes[t, 2, i]) * factors[owners[t, i]]
+                near += weight * max(1 - narrow * squared, 0) ** 2
+                far += weight * max(1 - wide * squared, 0) ** 2
+            found[t, peak] = near / far
     return found
 
 

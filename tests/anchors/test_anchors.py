@@ -42,10 +42,11 @@ def test_a_found_reference_follows_the_subject_s_size(data, where, tmp_path, rng
         assert np.mean(np.array(errors) < size * drawn.FACE / 2) >= 0.8, size
 
 
-def test_an_object_run_gives_references(crowd, chains_model, where, tmp_path):
+def test_an_object_run_gives_references(crowd, where, tmp_path):
     finder = chainsdask.train(crowd[0], tmp_path / "faces", method="hog", settings={"window": 32, "rounds": 1}, **where)
     faces = chainsdask.detect(finder, crowd[1], tmp_path / "faces-run", **where)
-    parts = chainsdask.detect(chains_model, crowd[1], tmp_path / "run", reference=faces.path, **where).table()
+    model = chainsdask.train(crowd[0], tmp_path / "parts", reference=crowd[0], settings=SMALL_PARTS, **where)
+    parts = chainsdask.detect(model, crowd[1], tmp_path / "run", reference=faces.path, **where).table()
     assert len(parts) == 2 * (faces.table()["score"] >= finder.threshold).sum()
     assert chainsdask.evaluate(tmp_path / "run", crowd[1], **where)["unseen"]["parts"]["head"]["pck"] > 0.9
 

@@ -1,5 +1,9 @@
 """Drawn data, and small models trained on it, shared by all the tests."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +18,31 @@ settings.register_profile(
     "quick", max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+BUILD_A_SHARD = """
+import numpy as np
+from chainsdask.index.shards import build_index
+from chainsdask.method import Bench
+build_index([{"vectors": np.random.default_rng(0).integers(-40, 40, (3000, 64), np.int8)}], Bench(), 2000)
+"""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "compiled_shards" in item.fixturenames)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiling(request):
+    """pynndescent takes minutes to compile. It does so in idle time, and the tests that need it come last."""
+    needed = any("compiled_shards" in item.fixturenames for item in request.session.items)
+    with subprocess.Popen([sys.executable, "-c", BUILD_A_SHARD * needed], preexec_fn=lambda: os.nice(19)) as process:
+        yield process
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def compiled_shards(compiling):
+    assert compiling.wait() == 0
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from chainsdask.index.vectors import DIMENSIONS
 from chainsdask.jit import kernel
 from chainsdask.method import Bundle, Stacked
 
-_HIDDEN = (128, 128)
+_SECOND_WIDTH = 128
 # A unit vector's entries vary by 0.2: this brings them to the scale of the weights.
 _OUTPUT_GAIN = np.float32(6)
 _GRID = 7
@@ -37,7 +37,9 @@ def taught_rows(lessons: Sequence[Bundle], key: str, spared: Sequence[int]) -> n
     return np.concatenate([lesson[key][~np.isin(lesson["owners"], spared)] for lesson in lessons])
 
 
-def fit_encoder(lessons: Sequence[Bundle], steps: int, spared: Sequence[int] = (), dropout: float = 0.0) -> Bundle:
+def fit_encoder(
+    lessons: Sequence[Bundle], steps: int, width: int, spared: Sequence[int] = (), dropout: float = 0.0
+) -> Bundle:
     """The arrays of an `Encoder`. With no `steps`, it has no network."""
     descriptors = taught_rows(lessons, "descriptors", spared)
     sample = sample_of(descriptors)
@@ -51,7 +53,7 @@ def fit_encoder(lessons: Sequence[Bundle], steps: int, spared: Sequence[int] = (
         return arrays
     places = cell_places(taught_rows(lessons, "offsets", spared).astype(np.float32))
     gates, rng = taught_rows(lessons, "gates", spared), np.random.default_rng(0)
-    body, head = networks_for(descriptors.shape[1], places.shape[1], gates.shape[1], rng)
+    body, head = networks_for(descriptors.shape[1], width, places.shape[1], gates.shape[1], rng)
     for rows, signal, rate in course(descriptors, mean, steps, rng, dropout):
         differentiate(body, head, signal, places[rows], gates[rows])
         body.descend(rate)
@@ -59,9 +61,12 @@ def fit_encoder(lessons: Sequence[Bundle], steps: int, spared: Sequence[int] = (
     return {**arrays, **body.arrays(mean)}
 
 
-def networks_for(inputs: int, targets: int, gates: int, rng: np.random.Generator) -> tuple[Trainee, Trainee]:
+def networks_for(
+    inputs: int, width: int, targets: int, gates: int, rng: np.random.Generator
+) -> tuple[Trainee, Trainee]:
     """The encoder's network, and the layer from its learned half to the cells."""
-    body, head = Trainee((inputs, *_HIDDEN, LEARNED + gates), rng), Trainee((LEARNED, targets * _CELLS), rng)
+    body = Trainee((inputs, width, _SECOND_WIDTH, LEARNED + gates), rng)
+    head = Trainee((LEARNED, targets * _CELLS), rng)
     head.weights[0] *= 0.2
     head.biases[0][_CELLS - 1 :: _CELLS] = 5  # Most targets are far from most features.
     return body, head

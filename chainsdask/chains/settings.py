@@ -18,6 +18,8 @@ class Effort:
     """Batches that its network is trained on."""
     rows: int
     """Features to remember, if one or two copies of everything labelled give fewer."""
+    width: int = 128
+    """Units in its network's first layer."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,4 @@ class ChainSettings:
     views: Annotated[int, Meta(ge=64)] | None = None
     steps: Annotated[int, Meta(ge=10)] | None = None
     rows: Annotated[int, Meta(ge=1000)] | None = None
+    width: Annotated[int, Meta(ge=16, le=4096)] | None = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.jit import kernel
+from chainsdask.jit import inlined, kernel
 
 
 def distance_transform(
@@ -19,7 +19,7 @@ def distance_transform(
     return best, where
 
 
-@kernel
+@inlined
 def _envelope(
     line: np.ndarray, stiffness: float, first: float, step: float, best: np.ndarray, where: np.ndarray, hull: np.ndarray
 ) -> None:

@@ -132,7 +132,7 @@ def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
 
 
 def test_the_network_s_gradient_equals_finite_differences(rng):
-    body, head = learning.networks_for(12, 2, 3, rng)
+    body, head = learning.networks_for(12, 128, 2, 3, rng)
     signal, gates = rng.normal(size=(5, 12)).astype("f4"), rng.random((5, 3)) < 0.5
     cells = rng.integers(7, size=(5, 2, 2))
 

@@ -31,7 +31,7 @@ def test_chains_find_the_joined_hand_where_the_star_model_cannot(data, chains_mo
     assert hands_found(star, scenes) <= 0.7
 
 
-def test_training_chooses_everything_itself_and_runs_on_shards(data, where, tmp_path, rng):
+def test_training_chooses_everything_itself_and_runs_on_shards(compiled_shards, data, where, tmp_path, rng):
     model = chainsdask.train(
         data / "alone-train.json", tmp_path, settings={"views": 200, "steps": 300, "rows": 80_000}, **where
     )

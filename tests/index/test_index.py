@@ -37,7 +37,7 @@ def recall(found, true):
     return np.mean([len(set(ours) & set(theirs)) for ours, theirs in zip(found, true)]) / true.shape[1]
 
 
-def test_shards_match_a_single_pynndescent_graph_s_recall(cloud):
+def test_shards_match_a_single_pynndescent_graph_s_recall(compiled_shards, cloud):
     rows, queries = cloud
     true = nearest(rows, queries, 25)[0]
     single, sharded = gathered(build_index([{"vectors": rows}], Bench(), len(rows), exact_rows=0)), index_of(rows, 2500)
@@ -48,7 +48,7 @@ def test_shards_match_a_single_pynndescent_graph_s_recall(cloud):
     assert recalls[1] > max(recalls[0] - 0.01, 0.9)
 
 
-def test_an_answer_does_not_depend_on_its_batch(cloud):
+def test_an_answer_does_not_depend_on_its_batch(compiled_shards, cloud):
     rows, queries = cloud
     index = Index(index_of(rows[:6000], 2000))
     together, squared = index.search(queries[:40], 25)
@@ -58,7 +58,7 @@ def test_an_answer_does_not_depend_on_its_batch(cloud):
     )
 
 
-def test_identical_vectors_still_build_and_answer():
+def test_identical_vectors_still_build_and_answer(compiled_shards):
     rows = np.repeat(np.eye(64, dtype=np.int8)[:3] * 100, 1000, axis=0)
     found, squared = Index(index_of(rows, 1000)).search(rows[::1000], 5)
     assert (found[:, 0] // 1000).tolist() == [0, 1, 2]

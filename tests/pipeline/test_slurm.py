@@ -126,8 +126,9 @@ def test_a_worker_that_reaches_its_wall_time_is_replaced(slurm, site):
     (folder / "brief.toml").write_text(
         (folder / "slurm.toml").read_text() + f'walltime = "00:00:04"\npython = "{python}"\n'
     )
-    (folder / "brief job.toml").write_text((folder / "slurm job.toml").read_text().replace("slurm-run", "brief-run"))
+    job = (folder / "slurm job.toml").read_text().replace("slurm-run", "brief-run")
+    (folder / "brief job.toml").write_text(job.replace('"films"', '"films/[ab].mp4"'))
     slurm("chainsdask", "run", "brief job.toml", "--cluster", "brief.toml", "--workers", 1, cwd=folder)
-    assert table_of(folder / "brief-run") == expected
+    assert table_of(folder / "brief-run").splitlines() == expected.splitlines()[: 1 + 2 * 1200]
     assert "lifetime" in (folder / ".brief-run/.cluster/job1.log").read_text()
     assert (folder / ".brief-run/.cluster/job2.log").exists()

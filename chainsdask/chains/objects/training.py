@@ -116,12 +116,13 @@ def _learn(
     lessons = workshop.map("extract features", extract_lesson, [(share, None) for share in taught])
     groups = [lessons, lessons[:inside]]
     if not recipe.paper:
-        (rough,) = workshop.map("learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4)])
+        (rough,) = workshop.map(
+            "learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4, effort.width)]
+        )
         mined = workshop.map("mine misleading features", extract_lesson, [(share, rough) for share in taught])
         groups = [lessons + mined, lessons[:inside] + mined[:inside]]
-    encoders = workshop.map(
-        "learn the embedding", fit_encoder, [(group, 0 if recipe.paper else effort.steps) for group in groups]
-    )
+    fits = [(group, 0 if recipe.paper else effort.steps, effort.width) for group in groups]
+    encoders = workshop.map("learn the embedding", fit_encoder, fits)
     views = max(effort.rows // 100, 2 * len(usable_boxes(examples, classes)))
     remembered, inside = shares(numbered, views, effort.rows * (3 if recipe.paper else 1) // 2)
     models = []

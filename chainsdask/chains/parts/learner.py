@@ -38,7 +38,7 @@ class Learned(NamedTuple):
 
 def effort_for(points: int) -> Effort:
     """For so many labelled points. More than a dozen copies of each of a few hundred add nothing."""
-    return Effort(views=round(2000 * min(max(points / _FULL_POINTS, 0.5), 1)), steps=4000, rows=120_000)
+    return Effort(views=round(2000 * min(max(points / _FULL_POINTS, 0.5), 1)), steps=4000, rows=120_000, width=256)
 
 
 def learn(
@@ -58,7 +58,7 @@ def learn(
     jobs = [(Copies(some, recipe, count),) for some in shares.values()]
     lessons = workshop.map("extract features", extract_lesson, jobs, keep=True)
     steps, dropout = 0 if recipe.paper else effort.steps, _BACKBONE_DROPOUT if recipe.coverage else 0.0
-    fits = [(lessons, steps, _spared(groups[0], group), dropout) for group in groups]
+    fits = [(lessons, steps, effort.width, _spared(groups[0], group), dropout) for group in groups]
     learned: list[Learned] = []
     for group, encoder in zip(groups, workshop.map("learn the embedding", fit_encoder, fits)):
         rows = effort.rows // 2 if learned else effort.rows

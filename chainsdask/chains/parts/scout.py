@@ -15,7 +15,7 @@ from chainsdask.chains.parts.recipe import Recipe
 from chainsdask.method import Bundle, evenly, under, within
 from chainsdask.subjects import Subject
 
-_VIEWS, _STEPS = 500, 600
+_VIEWS, _STEPS, _WIDTH = 500, 600, 128
 _UNITS_ACROSS = 1.6
 # Room around the pose, in the part model's units, for the patches of the features that vote.
 _ROOM = 1.75
@@ -47,7 +47,7 @@ def fit_scout(fitted: Sequence[Subject], held: Sequence[Subject], recipe: Recipe
     if (extent + 2 * room) ** 2 > area:
         return {}
     coarse, some = dataclasses.replace(recipe, scale=scale, context=0), evenly(fitted, _VIEWS // 4)
-    encoder = fit_encoder([extract_lesson(Copies(some, coarse, _VIEWS // len(some)))], _STEPS)
+    encoder = fit_encoder([extract_lesson(Copies(some, coarse, _VIEWS // len(some)))], _STEPS, _WIDTH)
     arrays: dict[str, Any] = {"recipe": dataclasses.asdict(coarse)} | under("encoder", encoder)
     scout, reach = Scout(arrays), 0.0
     for subject in (subject for subject in held if np.isfinite(subject.points).any()):

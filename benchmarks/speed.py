@@ -109,11 +109,13 @@ def against_peers(options):
                 "dlib FHOG",
                 scan,
             )
+            zoom = 80 / model.chosen["least_size"]
+            enlarged = [cv2.resize(image, None, fx=zoom, fy=zoom) for image in scenes]
             compare(
                 f"{name}, its own range, from {model.chosen['least_size']:.0f} px",
                 milliseconds(lambda image, m=model: m.rows(image, None, Scan()), scenes),
-                "dlib FHOG",
-                scan,
+                "dlib FHOG, enlarged to match",
+                peer(options, options.dlib, "fhog", enlarged, first * zoom),
             )
         tracker = Tracker.start(scenes[0], first, np.arange(len(first)), Settings())
         compare(

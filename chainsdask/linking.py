@@ -1,6 +1,11 @@
-"""Linking one video's detections over time: identities, and each part's path through its candidates."""
+"""Linking one video's detections over time: identities, and each part's path through its candidates.
 
-from collections.abc import Sequence
+Frames stream through, so that memory does not grow with the video.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -12,65 +17,87 @@ MEMORY = 30
 """Frames of a run for which an identity, or a reference, outlasts its last sighting."""
 _SMOOTHNESS = 4.0
 _FURTHEST_POSE, _FURTHEST_BOX = 12.0, 1.0
+# Rival paths merge within a few frames, so a stretch with this margin has the path that the whole video would.
+_STRETCH, _MARGIN = 10_000, 250
+
+_Item = TypeVar("_Item")
 
 
-def _identities(shapes: Sequence[np.ndarray], rulers: Sequence[np.ndarray], furthest: float) -> list[np.ndarray]:
-    """An identity for each of each frame's (n, points, 2) shapes: that of the nearest recent one, or else a new one.
+def stretches(frames: Iterable[_Item]) -> Iterator[tuple[list[_Item], slice]]:
+    """Each stretch of the frames between margins of its neighbours, and the slice that leaves those out."""
+    remaining, start = iter(frames), 0
+    held: list[_Item] = []
+    while len(held := [*held, *itertools.islice(remaining, start + _STRETCH + _MARGIN - len(held))]) > start:
+        yield held, slice(start, start + _STRETCH)
+        held, start = held[start + _STRETCH - _MARGIN :], _MARGIN
 
-    Distances are in each shape's own ruler.
-    """
-    recent: dict[int, tuple[int, np.ndarray]] = {}
-    given, count = [], 0
-    for now, (own, ruler) in enumerate(zip(shapes, rulers)):
-        recent = {identity: seen for identity, seen in recent.items() if now - seen[0] <= MEMORY}
-        identities = np.full(len(own), -1)
-        if recent and len(own):
-            gaps = np.linalg.norm(own[:, None] - np.array([shape for _, shape in recent.values()]), axis=-1)
-            costs = np.fmin(gaps / ruler[:, None, None], 2 * furthest).mean(-1).clip(max=furthest)
+
+class _Identities:
+    def __init__(self, furthest: float) -> None:
+        self._furthest, self._count = furthest, 0
+        self._recent: dict[int, tuple[int, np.ndarray]] = {}
+
+    def of(self, now: int, shapes: np.ndarray, rulers: np.ndarray) -> np.ndarray:
+        """For each of a frame's (n, points, 2) shapes, that of the nearest recent one in its ruler, or a new one."""
+        recent = {identity: seen for identity, seen in self._recent.items() if now - seen[0] <= MEMORY}
+        identities = np.full(len(shapes), -1)
+        if recent and len(shapes):
+            gaps = np.linalg.norm(shapes[:, None] - np.array([shape for _, shape in recent.values()]), axis=-1)
+            costs = np.fmin(gaps / rulers[:, None, None], 2 * self._furthest).mean(-1).clip(max=self._furthest)
             for i, j in zip(*linear_sum_assignment(costs)):
-                identities[i] = list(recent)[j] if costs[i, j] < furthest else -1
+                identities[i] = list(recent)[j] if costs[i, j] < self._furthest else -1
         new = np.flatnonzero(identities < 0)
-        identities[new], count = count + np.arange(len(new)), count + len(new)
-        recent |= {identity: (now, shape) for identity, shape in zip(identities.tolist(), own)}
-        given.append(identities)
-    return given
+        identities[new] = self._count + np.arange(len(new))
+        self._count += len(new)
+        self._recent = recent | {identity: (now, shape) for identity, shape in zip(identities.tolist(), shapes)}
+        return identities
 
 
-def link_objects(frames: Sequence[np.ndarray], threshold: float) -> list[np.ndarray]:
+def link_objects(frames: Iterable[np.ndarray], threshold: float) -> Iterator[np.ndarray]:
     """Each frame's boxes above the threshold, with identities."""
-    kept = [rows[rows["score"] >= threshold] for rows in frames]
-    # Classes are set far apart, so that an identity keeps its class.
-    centres = [(boxes.centres(boxes_of(rows)) + 1e6 * rows["label"][:, None])[:, None] for rows in kept]
-    for rows, identities in zip(kept, _identities(centres, [boxes.sizes(boxes_of(r)) for r in kept], _FURTHEST_BOX)):
-        rows["instance"] = identities
-    return [np.sort(rows, order="instance") for rows in kept]
+    identities = _Identities(_FURTHEST_BOX)
+    for now, rows in enumerate(frames):
+        kept = rows[rows["score"] >= threshold]
+        # Classes are set far apart, so that an identity keeps its class.
+        centres = boxes.centres(boxes_of(kept)) + 1e6 * kept["label"][:, None]
+        kept["instance"] = identities.of(now, centres[:, None], boxes.sizes(boxes_of(kept)))
+        yield np.sort(kept, order="instance")
 
 
-def link_parts(numbers: np.ndarray, frames: Sequence[np.ndarray], parts: int, several: bool) -> list[np.ndarray]:
-    """One row for each individual and part, from rows that hold their candidates, each part's own choice first."""
-    found = [i for i, rows in enumerate(frames) if np.isfinite(rows["x"]).any()]
-    tables = [frames[i].reshape(len(set(frames[i]["instance"].tolist())), parts, -1) for i in found]
-    if several or any(len(table) > 1 for table in tables):
-        shapes = [points_of(table[..., 0].ravel()).reshape(len(table), parts, 2) for table in tables]
-        identities = _identities(shapes, [table["tolerance"][:, 0, 0] for table in tables], _FURTHEST_POSE)
-    else:
-        identities = [np.zeros(1, int)] * len(tables)
-    sightings: dict[int, list[tuple[int, np.ndarray]]] = {}
-    for i, table, own in zip(found, tables, identities):
-        for identity, candidates in zip(own.tolist(), table):
-            sightings.setdefault(identity, []).append((i, candidates))
+def link_parts(frames: Iterable[tuple[int, np.ndarray]], parts: int, several: bool) -> Iterator[np.ndarray]:
+    """One row for each individual and part, from numbered rows of their candidates, each part's own choice first."""
+    for tables, own in stretches(_identified(frames, parts, several)):
+        yield from _on_best_paths(tables)[own]
+
+
+def _identified(
+    frames: Iterable[tuple[int, np.ndarray]], parts: int, several: bool
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each frame's rows as (individuals, parts, candidates), with identities."""
+    identities = _Identities(_FURTHEST_POSE)
+    for now, (number, rows) in enumerate(frames):
+        table = rows.reshape(len(set(rows["instance"].tolist())), parts, -1).copy()
+        if np.isfinite(rows["x"]).any():
+            several = several or len(table) > 1
+            # Until two are seen at once, it is the same one however far it leaps.
+            identities = identities if several else _Identities(_FURTHEST_POSE)
+            shapes = points_of(table[..., 0].ravel()).reshape(len(table), parts, 2)
+            table["instance"] = identities.of(now, shapes, table["tolerance"][:, 0, 0])[:, None, None]
+        yield number, table
+
+
+def _on_best_paths(frames: Sequence[tuple[int, np.ndarray]]) -> list[np.ndarray]:
+    sightings: dict[int, list[tuple[int, int, np.ndarray]]] = {}
+    for i, (number, table) in enumerate(frames):
+        for candidates in table if np.isfinite(table["x"]).any() else ():
+            sightings.setdefault(int(candidates["instance"][0, 0]), []).append((i, number, candidates))
     linked: list[list[np.ndarray]] = [[] for _ in frames]
-    for identity, seen in sightings.items():
-        positions = [i for i, _ in seen]
-        path = best_paths(numbers[positions], np.stack([candidates for _, candidates in seen]))
-        path["instance"] = identity
-        for i, rows in zip(positions, path):
+    for identity in sorted(sightings):
+        positions, numbers, tables = zip(*sightings[identity])
+        for i, rows in zip(positions, best_paths(np.array(numbers), np.stack(tables))):
             linked[i].append(rows)
     # A frame with no guess keeps one empty row for each part.
-    return [
-        np.concatenate(own) if own else rows[np.unique(rows["label"], return_index=True)[1]]
-        for own, rows in zip(linked, frames)
-    ]
+    return [np.concatenate(own) if own else table[0, :, 0] for own, (_, table) in zip(linked, frames)]
 
 
 def best_paths(numbers: np.ndarray, candidates: np.ndarray) -> np.ndarray:

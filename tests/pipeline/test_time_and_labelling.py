@@ -33,7 +33,12 @@ def test_linking_carries_references_however_the_video_is_split(chains_model, whe
     np.testing.assert_allclose(whole.table()[["x", "y"]], expected.reshape(-1, 2), atol=4)
     monkeypatch.setattr(planning, "_FEWEST_FRAMES", 20)
     assert table_of(run("split", link=True).path) == table_of(whole.path)
-    assert len(list(tmp_path.glob("split/sequences/*/linked/*-*"))) == 3
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("split/sequences/*/linked/*-*/values/c.0.0")}
+    assert len(written) == 3
+    run("split", link=True)
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    min(written).write_bytes(b"")
+    assert table_of(run("split", link=True).path) == table_of(whole.path)
 
 
 def test_suggest_writes_varied_frames_as_a_project(film, where, tmp_path):

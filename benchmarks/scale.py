@@ -91,6 +91,23 @@ def frames(options):
         row(count, seconds / count * 1e3, *memory, sum(path.is_file() for path in (options.work / "run").rglob("*")))
 
 
+def million(options):
+    """The commands that follow a run, on one long video. Its frames are small, and most are empty, to save time."""
+    video, run, rng = options.work / "million.mp4", fresh(options), np.random.default_rng(0)
+    if not video.exists():
+        shown = [drawn.people(rng, decoys=0, size=0.3, side=64).image for _ in range(10)]
+        images = shown + [np.zeros_like(shown[0])] * 90
+        write_video(video, (images[n // 10 % 100] for n in range(1_000_000)), 30, (64, 64))
+    table("one video of 1,000,000 frames", "seconds", "driver MB", "worker MB", "MB written")
+    for name, out, *words in (
+        ("detect --link", run, "detect", quick_model(options).path, video, "--link"),
+        ("report", run / "report.html", "report", run),
+        ("export --format dlc", run / "poses", "export", run, "--format", "dlc"),
+    ):
+        figures = command(*words, "--out", out, "--quiet")
+        row(name, *figures, sum(path.stat().st_size for path in (out, *out.rglob("*"))) / 1e6)
+
+
 def _trivial_index(folder, key):
     write_bundle(folder / "sequences" / key / "index", {"count": 108_000})
 
@@ -171,7 +188,7 @@ def index(options):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (workers, frames, videos, training, index)}
+    sections = {section.__name__: section for section in (workers, frames, million, videos, training, index)}
     words = parser(__doc__, list(sections))
     words.add_argument("--index-rows", type=int, nargs="+", default=[200_000, 6_000_000])
     given = words.parse_args()

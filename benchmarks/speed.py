@@ -73,10 +73,8 @@ def against_peers(options):
         for frame in list(read_labels([data / "youtube-pose/test.json"]).frames)[::5]
     ]
     street = read_labels([data / "pedestrians/TUD-Campus/gt.txt"]).frames
-    scenes, first = (
-        [read_frame(frame) for frame in list(street)[:31]],
-        np.array([one.box for one in next(iter(street.values()))]),
-    )
+    scenes = [read_frame(frame) for frame in list(street)[:31]]
+    first = np.array([one.box for one in next(iter(street.values()))])
     table("work", "ms a frame", "peer", "its ms", "our share")
 
     def compare(work, ours, name, theirs):

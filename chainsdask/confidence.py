@@ -7,6 +7,10 @@ _TARGET_PENALTY, _SLOPE_PENALTY = 0.5, 0.05
 _UNEVEN_PENALTY = 25.0
 
 
+def logistic(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
 def chances(cues: np.ndarray, targets: np.ndarray | int, curve: np.ndarray) -> np.ndarray:
     """The chance of being right, from (n, cues) and the (targets, cues + 1) `curve` of slopes and an intercept."""
     return 1 / (1 + np.exp(-((cues * curve[targets, :-1]).sum(-1) + curve[targets, -1]).clip(-60, 60)))
@@ -29,7 +33,7 @@ def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: i
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logits = design @ values
-        errors = 0.5 + 0.5 * np.tanh(logits / 2) - right
+        errors = logistic(logits) - right
         total = (np.logaddexp(0, logits) - right * logits).sum() + values @ penalties @ values
         return total, errors @ design + 2 * penalties @ values
 

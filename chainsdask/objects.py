@@ -110,10 +110,8 @@ def match_held_out(examples: Sequence[Example], classes: Sequence[str], found: S
 def assess_held_out(matches: Sequence[Bundle], classes: Sequence[str]) -> dict[str, Any]:
     """The `validation` figures, the `curve` from merit to score, and the `threshold` of the best F1."""
     merits, kinds = (np.concatenate([match[key] for match in matches]) for key in ("merits", "kinds"))
-    outcomes, objects = (
-        np.hstack([match["outcomes"] for match in matches]),
-        np.sum([match["objects"] for match in matches], axis=0),
-    )
+    outcomes = np.hstack([match["outcomes"] for match in matches])
+    objects = np.sum([match["objects"] for match in matches], axis=0)
     counted, right = outcomes[0] >= 0, outcomes[0] > 0
     curve = fit_curve(merits[counted, None], kinds[counted], right[counted], len(classes))
     scores = chances(merits[:, None], kinds, curve)

@@ -18,10 +18,8 @@ def candidates(instance, places, scores):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_best_path_equals_brute_force(seed):
     rng = np.random.default_rng(seed)
-    numbers, table = (
-        np.array([0, 1, 2, 5, 6]),
-        np.stack([candidates(0, rng.normal(0, 20, (3, 2)), rng.random(3)) for _ in range(5)]),
-    )
+    numbers = np.array([0, 1, 2, 5, 6])
+    table = np.stack([candidates(0, rng.normal(0, 20, (3, 2)), rng.random(3)) for _ in range(5)])
 
     def cost(rows):
         moves = np.hypot(np.diff(rows["x"]), np.diff(rows["y"])) / (10 * np.diff(numbers))

@@ -32,10 +32,8 @@ class Finder:
                 # A doubtful reference makes all its parts doubtful.
                 poses[-1]["score"] *= min(chance / threshold, 1)
                 own = poses[-1]["score"][np.unique(poses[-1]["label"], return_index=True)[1]]
-                references, merits = (
-                    np.vstack([references, reference]),
-                    np.append(merits, chance * own.mean()),
-                )
+                references = np.vstack([references, reference])
+                merits = np.append(merits, chance * own.mean())
             if self._anchor is None and not several and merits.max(initial=0) > 1.5 * threshold:
                 break
         # The cascade has no scores, so the parts found from a face are what tell it from a false one.
@@ -59,7 +57,5 @@ class Finder:
         else:
             rows = rows[rows["score"] >= _RIVAL_SHARE * rows["score"].max(initial=0)][:_RIVALS]
         found = boxes_of(rows)
-        yield (
-            boxes.around(boxes.centres(found), boxes.sizes(found)[:, None] * np.ones(2) / self._arrays["surround"]),
-            rows["score"],
-        )
+        sides = boxes.sizes(found)[:, None] * np.ones(2) / self._arrays["surround"]
+        yield boxes.around(boxes.centres(found), sides), rows["score"]

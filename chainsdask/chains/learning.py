@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from chainsdask.chains.encoder import LEARNED
-from chainsdask.chains.perceptron import Trainee, course, logistic, sample_of, stored_small
+from chainsdask.chains.perceptron import Trainee, course, sample_of, stored_small
+from chainsdask.confidence import logistic
 from chainsdask.index.vectors import DIMENSIONS
 from chainsdask.jit import kernel
 from chainsdask.method import Bundle, Stacked

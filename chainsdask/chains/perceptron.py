@@ -54,10 +54,6 @@ def course(
         yield rows, signal, _RATE * min((step + 1) / min(100, steps / 10), 1 - step / steps)
 
 
-def logistic(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
-
-
 class Trainee:
     """A perceptron in training. Its arrays are views of one vector, so that a step is one pass."""
 

@@ -59,11 +59,9 @@ def match_poses(found: np.ndarray, scores: np.ndarray, truths: Sequence[Instance
         else:
             # With no keypoints to compare, a pose counts as on it while within a box's length of its box.
             corner, extent = np.reshape(one.box or (0, 0, 0, 0), (2, 2))
-            gaps, seen, blank[i] = (
-                (corner - extent - found).clip(0) + (found - corner - 2 * extent).clip(0),
-                ~seen,
-                True,
-            )
+            gaps = (corner - extent - found).clip(0) + (found - corner - 2 * extent).clip(0)
+            seen = ~seen
+            blank[i] = True
         area = one.area or (one.box[2] * one.box[3] if one.box else extent.prod())
         similarity[:, i] = np.exp(-(gaps**2).sum(-1) / (8 * sigmas[seen] ** 2 * (area + 1e-9))).mean(1)
     reusable = np.array([one.crowd or one.difficult for one in truths], bool)

@@ -132,12 +132,10 @@ def _normalise(cells: np.ndarray, features: np.ndarray) -> None:
             s0, s1, s2, s3 = scales[y, x], scales[y, x + 1], scales[y + 1, x], scales[y + 1, x + 1]
             t0 = t1 = t2 = t3 = np.float32(0)
             for k in range(len(raw)):
-                h0, h1, h2, h3 = (
-                    min(raw[k] * s0, top),
-                    min(raw[k] * s1, top),
-                    min(raw[k] * s2, top),
-                    min(raw[k] * s3, top),
-                )
+                h0 = min(raw[k] * s0, top)
+                h1 = min(raw[k] * s1, top)
+                h2 = min(raw[k] * s2, top)
+                h3 = min(raw[k] * s3, top)
                 out[k] = np.float32(0.5) * (h0 + h1 + h2 + h3)
                 t0, t1, t2, t3 = t0 + h0, t1 + h1, t2 + h2, t3 + h3
             weight = np.float32(0.125)

@@ -17,6 +17,8 @@ from chainsdask.records import Frame, Results
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_DEEPLABCUT_POINTS = 40_000_000
+
 Piece = tuple[str, Results]
 """A source's path, and some of its frames."""
 
@@ -66,28 +68,30 @@ def deeplabcut_table(pieces: Sequence[Piece], names: Sequence[str], stills: bool
     """A row for each image, or for each frame from 0, since readers take a row's position for its frame."""
     import pandas as pd
 
-    rows = np.concatenate([results.rows for _, results in pieces])
-    places = [results.for_each_row(results.numbers + stills * i) for i, (_, results) in enumerate(pieces)]
     last = max([*(r.numbers.max(initial=0) for _, r in pieces), *(number for _, r in pieces for number, _ in r.faults)])
     index = [printable(source) for source, _ in pieces] if stills else range(last + 1)
-    values = np.full((len(index), rows["instance"].max(initial=0) + 1, len(names), 3), (np.nan, np.nan, 0))
-    values[np.concatenate(places), rows["instance"], rows["label"]] = np.column_stack(
-        [rows["x"], rows["y"], rows["score"]]
-    )
-    levels = {"scorer": ["chainsdask"], "individuals": [f"individual{i + 1}" for i in range(values.shape[1])]}
+    individuals = 1 + max(int(results.rows["instance"].max(initial=0)) for _, results in pieces)
+    if len(index) * individuals * len(names) > MOST_DEEPLABCUT_POINTS:
+        raise UsageError(
+            f"{pieces[0][0]}: {len(index):,} frames of {individuals:,} individuals are too many for DeepLabCut's "
+            "table, which has columns for each in every frame; export csv or parquet"
+        )
+    values = np.full((len(index), individuals, len(names), 3), (np.nan, np.nan, 0))
+    for position, (_, results) in enumerate(pieces):
+        rows, places = results.rows, results.for_each_row(results.numbers + stills * position)
+        values[places, rows["instance"], rows["label"]] = np.column_stack([rows["x"], rows["y"], rows["score"]])
+    levels = {"scorer": ["chainsdask"], "individuals": [f"individual{i + 1}" for i in range(individuals)]}
     levels |= {"bodyparts": list(names), "coords": ["x", "y", "likelihood"]}
-    if not several and values.shape[1] == 1:
+    if not several and individuals == 1:
         del levels["individuals"]
-    return pd.DataFrame(
-        values.reshape(len(index), -1), index, pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
-    )
+    columns = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    return pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
 
 
 def write_deeplabcut(table: "pd.DataFrame", csv_path: Path, h5_path: Path) -> None:
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "serializing objects with pickle"
-        )  # pandas's layout, which DeepLabCut expects.
+        # That is pandas's layout, which DeepLabCut expects.
+        warnings.filterwarnings("ignore", "serializing objects with pickle")
         table.to_hdf(h5_path, key="df_with_missing", mode="w")
     with open_text(csv_path) as file:
         table.rename(columns=as_text, level="bodyparts").to_csv(file, float_format="%.7g", lineterminator="\n")
@@ -121,12 +125,10 @@ def _coco_entries(
     if finds == "parts":
         for pose in poses_in(rows, len(names)):
             if (seen := np.isfinite(pose["x"])).any():
-                keypoints = (
-                    np.nan_to_num(np.column_stack([pose["x"], pose["y"], seen]).astype(float)).round(2).ravel().tolist()
-                )
+                keypoints = np.nan_to_num(np.column_stack([pose["x"], pose["y"], seen]).astype(float))
                 yield {
                     "category_id": next(iter(categories.values()), 1),
-                    "keypoints": keypoints,
+                    "keypoints": keypoints.round(2).ravel().tolist(),
                     "score": float(pose["score"].mean()),
                 }
         return

@@ -1,7 +1,6 @@
 """The task at the heart of a run: decode a batch's frames, work on each, and store the results."""
 
 import contextlib
-import os
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -48,11 +47,7 @@ def work_through(
             height, width, _ = decoded.image.shape
             rows = find(member, decoded.number, decoded.image)
             frames.append((member, FrameResult(decoded.number, decoded.time, (width, height), rows)))
-            last = (
-                decoded.image,
-                rows,
-                f"{os.path.basename(source.path)}" + ("" if source.still else f", frame {decoded.number}"),
-            )
+            last = decoded.image, rows, source.caption(decoded.number)
     write_bundle(folder / batch.name, {**batch_of([source.key for source in batch.sources], frames, faults), **state()})
     if last is not None:
         image, rows, caption = last

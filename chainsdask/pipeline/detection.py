@@ -79,9 +79,8 @@ def detect(
             rows, shared = 0, (session.folder, model.path, model.arrays.digest, search, names)
             jobs = ((*shared, batch, _fetchers(batch, boxes, link), link) for batch in plan.undone)
             compiles = Compiles(f"detect {model.method} {model.finds}")
-            for i, outcome in session.cluster.run(
-                session.progress, "detect", _detect, jobs, len(plan.undone), compiles
-            ):
+            outcomes = session.cluster.run(session.progress, "detect", _detect, jobs, len(plan.undone), compiles)
+            for i, outcome in outcomes:
                 count_in(session.progress, plan.undone[i], outcome)
                 rows += outcome.rows
             videos = [source for source in plan.sources if link and not source.still and source.batches]
@@ -119,8 +118,7 @@ def _detect(
     def find(member: int, number: int, image: np.ndarray) -> np.ndarray:
         if boxes is None:
             return search.rows(model, image, None)
-        return search.rows(
-            model, image, carried(boxes[member], number) if link else boxes[member].get(number, NO_BOXES)
-        )
+        references = carried(boxes[member], number) if link else boxes[member].get(number, NO_BOXES)
+        return search.rows(model, image, references)
 
     return work_through(folder, batch, names, model.threshold, find)

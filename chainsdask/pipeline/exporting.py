@@ -2,7 +2,6 @@
 
 import importlib.util
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -39,34 +38,26 @@ def export(
     """
     stored, out = StoredRun(Path(run).absolute()), Path(out).absolute()
     check_format(format, stored.header["finds"])
-    sources, known = (
-        stored.done_sources(source),
-        [*stored.header["inputs"], *last_labels(stored), *filter(None, [labels])],
-    )
+    sources = stored.done_sources(source)
+    known = [*stored.header["inputs"], *last_labels(stored), *filter(None, [labels])]
     check_not_among(out, known)
     single = out.suffix.lower() in SUFFIXES[format] and not out.is_dir()
     if format == "coco":
         return _coco(stored, sources, out if single else out / "results.json", [labels] if labels else known)
-    groups = {
-        home: list(some)
-        for home, some in itertools.groupby(sorted(sources, key=lambda s: (_home(s), natsort_key(s.path))), _home)
-    }
+    ordered = sorted(sources, key=lambda entry: (entry.recording, natsort_key(entry.path)))
+    groups = {home: list(some) for home, some in itertools.groupby(ordered, lambda entry: entry.recording)}
     if single and format in ("dlc", "mot") and len(groups) > 1:
         raise UsageError(
             f"{out}: {format} needs a file for each of the {len(groups)} sources; give a folder, or use --source"
         )
     if not single and out.is_file():
         raise UsageError(f"{out}: this is a file, but its name does not end in {SUFFIXES[format][0]}")
-    names = distinct_names({_home(entry) for entry in stored.sources})
-    files = (
-        {out: next(iter(groups.values())) if len(groups) == 1 else sources}
-        if single
-        else {
-            out / f"{names[home]}{SUFFIXES[format][0]}": some
-            for home, some in groups.items()
-            if any(s.frames for s in some)
-        }
-    )
+    names = distinct_names({entry.recording for entry in stored.sources})
+    if single:
+        files = {out: ordered if len(groups) == 1 else sources}
+    else:
+        filled = {home: some for home, some in groups.items() if any(entry.frames for entry in some)}
+        files = {out / f"{names[home]}{SUFFIXES[format][0]}": some for home, some in filled.items()}
     several = bool(stored.header["model"] and stored.header["model"]["several"])
     with reading("export", stored.folder, where) as session:
         jobs = [(stored.folder, format, some, stored.names, several, path) for path, some in files.items()]
@@ -80,10 +71,6 @@ def check_format(format: str, finds: str) -> None:
         raise UsageError(f"the {format} format cannot hold {finds}")
     if format == "parquet" and not importlib.util.find_spec("pyarrow"):
         raise UsageError('writing Parquet needs the extra: pip install ".[parquet]"')
-
-
-def _home(source: Source) -> str:
-    return os.path.dirname(source.path) if source.still else source.path
 
 
 def _pieces(folder: Path, sources: Sequence[Source]) -> Iterator[exports.Piece]:

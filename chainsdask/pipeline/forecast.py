@@ -86,19 +86,15 @@ def forecast_detection(
         workers = session.cluster.most_workers
     with reading("dry run", out, {"quiet": where.get("quiet", False)}) as session:
         plan = plan_run(sources, wanted, None, session, None)
-    frames, seconds, rows, memory = (
-        sum(batch.frames for batch in plan.undone),
-        _USUAL_SECONDS,
-        float(_USUAL_ROWS),
-        _USUAL_MEMORY,
-    )
+    frames = sum(batch.frames for batch in plan.undone)
+    seconds = _USUAL_SECONDS
+    rows = float(_USUAL_ROWS)
+    memory = _USUAL_MEMORY
     basis = "typical figures, since there is no model to time yet"
     if model and search and len(timed := call(_sample, (model, plan.undone, search, boxes))) > 1:
         # The first frame pays for loading and compiling.
-        seconds, rows = (
-            statistics.median(taken for taken, _ in timed[1:]),
-            statistics.fmean(count for _, count in timed),
-        )
+        seconds = statistics.median(taken for taken, _ in timed[1:])
+        rows = statistics.fmean(count for _, count in timed)
         memory = sum(process.memory_info().rss for process in [psutil.Process(), *psutil.Process().children()])
         basis = f"from timing {len(timed) - 1} frames on this machine"
     line = _BYTES_A_LINE + len(next(iter(sources))) if frames * rows <= MOST_TABLE_ROWS else 0

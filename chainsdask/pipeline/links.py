@@ -20,11 +20,9 @@ from chainsdask.store.runs import BatchReader, Source, batch_of, key_of
 
 def linked(source: Source) -> Source:
     """The source, with the names that its batches have once they are linked."""
-    return (
-        source
-        if source.still
-        else source._replace(batches=["/linked/".join(name.rsplit("/", 1)) for name in source.batches])
-    )
+    if source.still:
+        return source
+    return source._replace(batches=["/linked/".join(name.rsplit("/", 1)) for name in source.batches])
 
 
 def carried(boxes: dict[int, np.ndarray], number: int) -> np.ndarray:

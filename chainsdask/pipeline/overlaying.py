@@ -1,7 +1,6 @@
 """The overlay command."""
 
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -82,7 +81,7 @@ def _pictures(run: StoredRun, wanted: _Wanted, side: int | None = None) -> Itera
         for number, canvas in drawn_frames(run, source, numbers, side):
             if run.header["finds"] == "parts":
                 canvas.legend(run.names)
-            canvas.caption(os.path.basename(source.path) + ("" if source.still else f", frame {number}"))
+            canvas.caption(source.caption(number))
             count += 1
             yield source, number, canvas.pixels
     if not count:

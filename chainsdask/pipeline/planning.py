@@ -171,8 +171,7 @@ def _plan_stills(stills: Sequence[Source], session: Session, folder: Path | None
     size = min(max(len(stills) // _BATCHES_A_VIDEO, _FEWEST_STILLS), _MOST_STILLS)
     new = batches([source for source in stills if source.key not in done], size)
     undone = [Batch(f"stills/{key_of([source.key for source in some])}", some, [0]) for some in new]
-    names = {key: name for key, (name, _) in done.items()} | {
-        s.key: batch.name for batch in undone for s in batch.sources
-    }
+    names = {key: name for key, (name, _) in done.items()}
+    names |= {source.key: batch.name for batch in undone for source in batch.sources}
     rows = sum(done[source.key][1] for source in stills if source.key in done)
     return Plan([source._replace(batches=[names[source.key]]) for source in stills], undone, rows)

@@ -26,6 +26,7 @@ from chainsdask.store.folders import replacing
 from chainsdask.store.runs import Source, StoredRun
 
 _SIDE = 300
+_GROUPS = {"unseen": "Unseen frames", "trained": "Frames that the model was trained on, which flatter it"}
 
 
 def report(
@@ -79,66 +80,66 @@ def _curves(figures: Mapping[str, Any]) -> dict[str, Sequence[float]]:
 
 
 def _section(run: StoredRun, verdict: Verdict | None, session: Session) -> dict[str, Any]:
-    digest, header, finds = digest_run(run, session), run.header, run.header["finds"]
-    sources, model = {source.path: source for source in run.sources}, header["model"] or {}
-    section: dict[str, Any] = {
+    digest, finds, model = digest_run(run, session), run.header["finds"], run.header["model"] or {}
+    sources = {source.path: source for source in run.sources}
+    doubtful, stages = [], []
+    for sure, path, number in digest.doubtful:
+        doubtful += _picture(run, sources[path], number, "" if finds == "objects" else f"lowest score {sure:.2f}")
+    with contextlib.suppress(UsageError):
+        stages = status(run.folder)["stages"]
+    drawn = _error_charts(run, verdict) if verdict else []
+    drawn.append(charts.score_shares(dict(zip(run.names, digest.scores))))
+    frames = sum(source.frames for source in run.sources)
+    return {
         "folder": run.folder,
         "about": f"{model.get('method', 'structure-preserving tracker')}, finding {finds}: {', '.join(run.names)}",
         "finished": run.finished,
-        "totals": {
-            "sources": len(sources),
-            "frames": sum(s.frames for s in run.sources),
-            "rows": digest.scores.sum(),
-            "failures": digest.failed,
-        },
-        "tables": {},
-        "charts": [],
-        "worst": [],
+        "totals": {"sources": len(sources), "frames": frames, "rows": digest.scores.sum(), "failures": digest.failed},
+        "tables": _tables(verdict, model),
+        "charts": [_data(chart) for chart in drawn],
+        "worst": _worst(run, verdict) if verdict else [],
         "courses": {
             path: _data(charts.courses(rows, run.names, finds == "tracks")) for path, rows in digest.samples.items()
         },
-        "doubtful": [
-            picture
-            for sure, path, number in digest.doubtful
-            for picture in _picture(
-                run, sources[path], number, "" if finds == "objects" else f"lowest score {sure:.2f}"
-            )
-        ],
+        "doubtful": doubtful,
         "failures": digest.failures,
-        "stages": [],
-        "settings": {
-            name: shown(value) for name, value in ({"model": model.get("path")} | model.get("chosen", {})).items()
-        }
-        | {name: shown(value) for name, value in header["identity"].get("tracker setting", {}).items()}
-        | {
-            name: shown(header["identity"][name]) for name in ("choice of frames", "crop") if name in header["identity"]
-        },
+        "stages": stages,
+        "settings": _settings(model, run.header["identity"]),
     }
-    with contextlib.suppress(UsageError):
-        section["stages"] = status(run.folder)["stages"]
-    if verdict:
-        for key, title in (
-            ("unseen", "Unseen frames"),
-            ("trained", "Frames that the model was trained on, which flatter it"),
-        ):
-            if figures := verdict.figures[key]:
-                section["tables"][f"{title} ({figures['frames']:,})"] = figure_rows(figures)
-        which, figures, frames = _judged(verdict)
-        if finds == "parts":
-            section["charts"].append(_data(charts.error_curves(dict(zip(run.names, _errors(frames).T)))))
-        elif finds == "objects":
-            section["charts"].append(_data(charts.precision_curves(_curves(figures), f"Precision and recall, {which}")))
-        for badness, frame in sorted(
-            ((_badness(f, finds, header["threshold"]), f) for f in frames), key=lambda one: -one[0]
-        )[:SHOWN_FRAMES]:
-            note = f"worst error {badness:.1f} px" if finds == "parts" else f"{badness:g} missed or false"
-            section["worst"] += _picture(
-                run, frame.pair.source, frame.pair.number, note, verdict.labels.frames[frame.pair.labelled]
-            )
+
+
+def _settings(model: Mapping[str, Any], identity: Mapping[str, Any]) -> dict[str, str]:
+    settings = {"model": model.get("path")} | model.get("chosen", {}) | identity.get("tracker setting", {})
+    settings |= {name: identity[name] for name in ("choice of frames", "crop") if name in identity}
+    return {name: shown(value) for name, value in settings.items()}
+
+
+def _tables(verdict: Verdict | None, model: Mapping[str, Any]) -> dict[str, list[list[str]]]:
+    tables = {}
+    for key, title in _GROUPS.items():
+        if verdict and (figures := verdict.figures[key]):
+            tables[f"{title} ({figures['frames']:,})"] = figure_rows(figures)
     if model.get("validation"):
-        section["tables"]["Validation during training"] = figure_rows(model["validation"])
-    section["charts"].append(_data(charts.score_shares(dict(zip(run.names, digest.scores)))))
-    return section
+        tables["Validation during training"] = figure_rows(model["validation"])
+    return tables
+
+
+def _error_charts(run: StoredRun, verdict: Verdict) -> list[bytes]:
+    which, figures, frames = _judged(verdict)
+    if run.header["finds"] == "parts":
+        return [charts.error_curves(dict(zip(run.names, _errors(frames).T)))]
+    if run.header["finds"] == "objects":
+        return [charts.precision_curves(_curves(figures), f"Precision and recall, {which}")]
+    return []
+
+
+def _worst(run: StoredRun, verdict: Verdict) -> list[dict[str, str]]:
+    finds, pictures = run.header["finds"], []
+    ranked = [(_badness(frame, finds, run.header["threshold"]), frame.pair) for frame in _judged(verdict)[2]]
+    for badness, pair in sorted(ranked, key=lambda one: -one[0])[:SHOWN_FRAMES]:
+        note = f"worst error {badness:.1f} px" if finds == "parts" else f"{badness:g} missed or false"
+        pictures += _picture(run, pair.source, pair.number, note, verdict.labels.frames[pair.labelled])
+    return pictures
 
 
 def _badness(frame: Judged, finds: str, threshold: float) -> float:
@@ -151,7 +152,7 @@ def _badness(frame: Judged, finds: str, threshold: float) -> float:
 def _picture(
     run: StoredRun, source: Source, number: int, note: str, truths: Sequence[Instance] = ()
 ) -> list[dict[str, str]]:
-    """None, if the frame can no longer be read."""
+    """Empty, if the frame can no longer be read."""
     pictures = []
     for _, canvas in drawn_frames(run, source, [number], _SIDE):
         for one in truths:
@@ -160,8 +161,8 @@ def _picture(
                     canvas.dot(point, WHITE, 5.5, filled=False)
             elif one.box:
                 canvas.box(one.box, WHITE, weight=1)
-        name = os.path.basename(source.path) + ("" if source.still else f", frame {number}")
-        pictures.append({"data": _data(encoded(canvas.pixels), "jpeg"), "caption": f"{name}{': ' * bool(note)}{note}"})
+        caption = source.caption(number) + (note and f": {note}")
+        pictures.append({"data": _data(encoded(canvas.pixels), "jpeg"), "caption": caption})
     return pictures
 
 

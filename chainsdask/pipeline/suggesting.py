@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -70,15 +69,11 @@ def suggest(
             frames = _spread(sources, count * _POOL_OF_ANY)
         else:
             sources, frames = run.sources, _unsure(run, names or run.names, count * _POOL_OF_UNSURE, session)
-        folders = distinct_names({_recording(source) for source in sources})
+        folders = distinct_names({source.recording for source in sources})
         places = _places(sources, frames)
         pool = [one for one in places if not _is_there(out, folders[one.recording], one.number)]
         chosen = _varied(pool, count, session)
     return _write(out, chosen, folders, run, run.names if run else names)
-
-
-def _recording(source: Source) -> str:
-    return os.path.dirname(source.path) if source.still else source.path
 
 
 def _spread(sources: Sequence[Source], most: int) -> list[Frame]:
@@ -107,15 +102,14 @@ def _least_sure(folder: Path, sources: Sequence[Source], labels: Sequence[int], 
             sure = certainties(rows, results.offsets, "parts", 0)
             order = np.argsort(sure, kind="stable")
             firsts = order[np.unique(results.numbers[order] // _STRETCH, return_index=True)[1]]
-            found = sorted(found + [(float(sure[i]), Frame(source.path, int(results.numbers[i]))) for i in firsts])[
-                :most
-            ]
+            found += [(float(sure[i]), Frame(source.path, int(results.numbers[i]))) for i in firsts]
+            found = sorted(found)[:most]
     return found
 
 
 def _places(sources: Sequence[Source], frames: Sequence[Frame]) -> list[_Candidate]:
     """A still image is numbered by its position in its folder."""
-    stills = itertools.groupby(sorted((_recording(s), s.path) for s in sources if s.still), lambda pair: pair[0])
+    stills = itertools.groupby(sorted((s.recording, s.path) for s in sources if s.still), lambda pair: pair[0])
     numbered = {path: (folder, i) for folder, some in stills for i, (_, path) in enumerate(some)}
     return [_Candidate(frame, *numbered.get(frame.source, frame)) for frame in frames]
 
@@ -132,9 +126,8 @@ def _thumbnails(frames: Sequence[Frame]) -> dict[Frame, np.ndarray]:
         with contextlib.suppress(UnreadableError):
             for one in read_frames(source, index_of(source), [frame.number for frame in some]):
                 if one.image is not None:
-                    small[Frame(source, one.number)] = cv2.resize(
-                        one.image, (32, 32), interpolation=cv2.INTER_AREA
-                    ).mean(2)
+                    thumbnail = cv2.resize(one.image, (32, 32), interpolation=cv2.INTER_AREA)
+                    small[Frame(source, one.number)] = thumbnail.mean(2)
     return small
 
 

@@ -86,9 +86,8 @@ def track(
                 jobs = [
                     (session.folder, b, before.get(b.name), starts[b.sources[0].path], names, chosen) for b in batches
                 ]
-                for i, outcome in session.cluster.run(
-                    session.progress, "track", _track, jobs, len(jobs), Compiles("track")
-                ):
+                outcomes = session.cluster.run(session.progress, "track", _track, jobs, len(jobs), Compiles("track"))
+                for i, outcome in outcomes:
                     count_in(session.progress, batches[i], outcome)
                     rows += outcome.rows
             return rows

@@ -144,9 +144,8 @@ def _train(request: Request, session: Session) -> None:
         trained, finder, reference = train_anchored(lesson, reference, workshop)
     else:
         trained = method_named(lesson.method).train(lesson, workshop)
-    arrays: Any = workshop.map(
-        "store the model", _whole, [(under("detector", trained.arrays) | under("finder", finder),)]
-    )[0]
+    both = under("detector", trained.arrays) | under("finder", finder)
+    arrays: Any = workshop.map("store the model", _whole, [(both,)])[0]
     failures = [(frame.source, frame.number, reason) for frame, reason in inspected.failures]
     header = {
         "identity": identity,

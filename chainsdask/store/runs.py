@@ -37,6 +37,14 @@ class Source(NamedTuple):
     fault: str = ""
     still: bool = True
 
+    @property
+    def recording(self) -> str:
+        """The video, or a still image's folder."""
+        return os.path.dirname(self.path) if self.still else self.path
+
+    def caption(self, number: int) -> str:
+        return os.path.basename(self.path) + ("" if self.still else f", frame {number}")
+
 
 def key_of(*facts: Any) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]

@@ -65,10 +65,8 @@ def test_people_are_found_from_their_faces(where, tmp_path, rng):
         image = drawn.backdrop(rng, 220, 220)
         image[shift[1] : shift[1] + 179, shift[0] : shift[0] + 179] = portrait
         scenes.append(drawn.Scene(image, np.array([[0.0, 0, 9, 9]]), np.array([[(78.0, 44.0), (58.0, 122.0)]]) + shift))
-    labels, settings = (
-        drawn.save_scenes(scenes[1:], tmp_path / "labels.json"),
-        SMALL_PARTS | {"rotation": 5, "mirror": False},
-    )
+    labels = drawn.save_scenes(scenes[1:], tmp_path / "labels.json")
+    settings = SMALL_PARTS | {"rotation": 5, "mirror": False}
     model = chainsdask.train(labels, tmp_path / "model", reference="face", settings=settings, **where)
     np.testing.assert_allclose(model.predict(scenes[0].image)[["x", "y"]], scenes[0].poses[0], atol=4)
     assert model.predict(drawn.backdrop(rng, 220, 220))["x"].isna().all()

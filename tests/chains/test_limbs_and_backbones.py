@@ -27,10 +27,8 @@ def test_limbs_alone_tell_the_joined_hand_from_decoys(data, where, tmp_path, rng
     np.testing.assert_allclose(graph.limbs[graph.limb_odds.argmax()], scenes[0].poses[0], atol=drawn.FACE / 2)
     misses = []
     for scene, turn in zip(scenes, rng.uniform(0, 2 * np.pi, 20)):
-        look, miss = (
-            model.detector.examine(scene.image, scene.boxes[0])[0],
-            0.5 * np.array([np.cos(turn), np.sin(turn)]),
-        )
+        look = model.detector.examine(scene.image, scene.boxes[0])[0]
+        miss = 0.5 * np.array([np.cos(turn), np.sin(turn)])
         places, end = look.from_image(scene.poses[0]), model.detector.limbs.parents.argmax()
         places[end] += miss
         misses.append(np.linalg.norm(miss + model.detector.limbs.settling(look, places)[end]))

@@ -68,10 +68,8 @@ def test_keypoint_ap_equals_pycocotools(seed):
     for image in range(25):
         true = rng.uniform(0, 300, (3, 1, 2)) + rng.uniform(0, 60, (3, 17, 2))
         seen = (rng.random((3, 17, 1)) < 0.8) & (rng.random((3, 1, 1)) < 0.85)
-        found, scores = (
-            np.vstack([true, true[:1]]) + rng.normal(size=(4, 17, 2)) * rng.uniform(0, 9, (4, 1, 1)),
-            rng.random(4),
-        )
+        found = np.vstack([true, true[:1]]) + rng.normal(size=(4, 17, 2)) * rng.uniform(0, 9, (4, 1, 1))
+        scores = rng.random(4)
         truths = [
             Instance("", (*pose.min(0), 60, 60), np.where(s, pose, np.nan), 3000.0, crowd=rng.random() < 0.1)
             for pose, s in zip(true, seen)

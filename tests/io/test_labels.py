@@ -158,10 +158,8 @@ def test_box_formats_agree(tmp_path):
 
 def test_sleap(folder, tmp_path):
     sleap = pytest.importorskip("sleap_io")
-    skeleton, video = (
-        sleap.Skeleton(["nose", "tail"]),
-        sleap.load_video([str(folder / name) for name in POSES]),
-    )
+    skeleton = sleap.Skeleton(["nose", "tail"])
+    video = sleap.load_video([str(folder / name) for name in POSES])
     frames = [
         sleap.LabeledFrame(video, i, [sleap.Instance.from_numpy(np.array(pose[0]), skeleton)])
         for i, pose in enumerate(POSES.values())

@@ -48,10 +48,8 @@ def test_max_sum_equals_brute_force_on_any_tree(count, seed):
 @given(sides, sides, st.integers(1, 4), st.integers(1, 4), seeds)
 def test_filter_responses_equal_plain_correlation(rows, columns, height, width, seed):
     rng = np.random.default_rng(seed)
-    features, filters = (
-        rng.normal(size=(rows, columns, 8)).astype("f4"),
-        rng.normal(size=(3, height, width, 8)).astype("f4"),
-    )
+    features = rng.normal(size=(rows, columns, 8)).astype("f4")
+    filters = rng.normal(size=(3, height, width, 8)).astype("f4")
     scores = responses(features, filters)
     assert scores.shape == (3, max(rows - height + 1, 0), max(columns - width + 1, 0))
     for n, y, x in np.ndindex(scores.shape):

@@ -96,10 +96,8 @@ def test_springs_prevent_the_switches_of_independent_trackers(tmp_path, where):
 def test_tracking_follows_growth_hiding_and_leaving_and_resumes(tmp_path, where, rng):
     world, scenes = drawn.backdrop(rng, 260, 200), []
     for n in range(270):
-        image, found = (
-            world.copy(),
-            np.array([[20 + 0.3 * n, 20, 50 + 0.1 * n, 25 + 0.05 * n], [10 + 1.5 * n, 120, 30, 54]]),
-        )
+        image = world.copy()
+        found = np.array([[20 + 0.3 * n, 20, 50 + 0.1 * n, 25 + 0.05 * n], [10 + 1.5 * n, 120, 30, 54]])
         drawn.draw_object(image, 0, found[0].tolist(), (40, 40, 90))
         if not 40 <= n < 50:
             drawn.draw_object(image, 1, found[1].tolist(), (90, 40, 40))

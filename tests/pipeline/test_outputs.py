@@ -11,8 +11,9 @@ from pycocotools.cocoeval import COCOeval
 
 import chainsdask
 from chainsdask import UsageError
+from chainsdask.io.exports import deeplabcut_table
 from chainsdask.io.frames import index_of, read_frame
-from chainsdask.records import Frame
+from chainsdask.records import Frame, Results, point_rows
 from chainsdask.report.drawing import colour_of
 from tests.support import SMALL_PARTS, rows_of
 
@@ -40,6 +41,13 @@ def test_deeplabcut_files_for_videos_of_one_name(film, plain_model, where, tmp_p
     assert chainsdask.export(run.path, "dlc", tmp_path / "one", source="a/*.mp4", **where)[0].name == paths[0].name
     with pytest.raises(UsageError, match="a file for each"):
         chainsdask.export(run.path, "dlc", tmp_path / "both.csv", **where)
+
+
+def test_a_deeplabcut_table_of_countless_identities_is_refused():
+    rows = point_rows(5000, np.zeros((1, 2)), np.ones(1), 5.0)
+    results = Results(np.array([99_999]), np.zeros(1), np.ones((1, 2), int), np.array([0, 1]), rows, [])
+    with pytest.raises(UsageError, match=r"film\.mp4: 100,000 frames of 5,001 individuals"):
+        deeplabcut_table([("film.mp4", results)], ["head"], stills=False, several=True)
 
 
 @pytest.mark.parametrize("kind", ["bbox", "keypoints"])

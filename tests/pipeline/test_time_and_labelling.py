@@ -57,9 +57,7 @@ def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, w
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     second = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
     assert all(path.read_bytes() == content for path, content in before.items())
-    predictions, lowest = (
-        pd.read_hdf(first[0].parent / "machinelabels-iter1.h5"),
-        film_run.table().groupby("frame")["score"].min(),
-    )
+    predictions = pd.read_hdf(first[0].parent / "machinelabels-iter1.h5")
+    lowest = film_run.table().groupby("frame")["score"].min()
     assert [name for *_, name in predictions.index] == [path.name for path in second]
     assert lowest[[int(path.stem[3:]) for path in first]].max() < lowest.median()

@@ -1,6 +1,6 @@
 """A trained chains model of whole objects, at work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels, matches_of, strengths_of
 from chainsdask.chains.objects.looking import MARGIN, STRIDE, Level, Recipe
 from chainsdask.chains.objects.voting import object_peaks
+from chainsdask.confidence import logistic
 from chainsdask.features.lattice import UNIT
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.index.search import Index
@@ -42,28 +43,20 @@ class ObjectDetector:
 
     def search(self, image: np.ndarray, scan: Scan) -> Iterator[Searched]:
         recipe, pyramid = self.recipe, Pyramid(image)
-        for zoom in zooms_for(
-            image.shape, recipe.window, scan.sizes or recipe.sizes, scan.scale_step or recipe.scale_step
-        ):
+        sizes, step = scan.sizes or recipe.sizes, scan.scale_step or recipe.scale_step
+        for zoom in zooms_for(image.shape, recipe.window, sizes, step):
             for tile in pyramid.tiles(zoom, (MARGIN, MARGIN), overlap=round(recipe.span + 2) * UNIT):
-                features = Level(tile.picture, tile.view, image.shape, recipe, scan.stride or STRIDE).gated(
-                    self._encoder
-                )
-                if len(features.points):
-                    neighbours = self._index.search(
-                        self._encoder.vectors(features.descriptors, features.learned), _NEIGHBOURS
-                    )
-                    chances = 0.5 + 0.5 * np.tanh(features.gates.max(1) / 2) if features.gates.size else np.ones(1)
-                    yield Searched(
-                        tile._replace(picture=image[:0]),
-                        (features.points / UNIT).astype(np.float32),
-                        *neighbours,
-                        chances,
-                    )
+                level = Level(tile.picture, tile.view, image.shape, recipe, scan.stride or STRIDE)
+                points, descriptors, learned, gates = level.gated(self._encoder)
+                if len(points):
+                    rows, squared = self._index.search(self._encoder.vectors(descriptors, learned), _NEIGHBOURS)
+                    chances = logistic(gates.max(1)) if gates.size else np.ones(1)
+                    positions = (points / UNIT).astype(np.float32)
+                    yield Searched(tile._replace(picture=image[:0]), positions, rows, squared, chances)
 
     def vote(
         self,
-        levels: Sequence[Searched] | Iterator[Searched],
+        levels: Iterable[Searched],
         shape: tuple[int, ...],
         kernels: Kernels,
         stride: int = STRIDE,
@@ -84,17 +77,9 @@ class ObjectDetector:
             # The labels are of whole objects, so a box is the less likely the more of it is out of view.
             best[:, 4] *= (boxes.areas(boxes.clipped(best[:, :4], shape)) / boxes.areas(best[:, :4])).clip(1e-3)
         best = best[np.argsort(-best[:, 4], kind="stable")[: _MOST_CANDIDATES * (1 + shape[0] * shape[1] // 10**7)]]
-        return final_rows(
-            best[:, :4],
-            np.log(best[:, 4]),
-            best[:, 5].astype(int),
-            best[:, 4] ** 2,
-            self.recipe.overlap,
-            shape,
-            self.recipe.clipped,
-        )
+        placed, heights, kinds = best[:, :4], best[:, 4], best[:, 5].astype(int)
+        return final_rows(placed, np.log(heights), kinds, heights**2, self.recipe.overlap, shape, self.recipe.clipped)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
-        return scored(
-            self.vote(self.search(image, scan), image.shape, self.kernels, scan.stride or STRIDE), self._curve
-        )
+        rows = self.vote(self.search(image, scan), image.shape, self.kernels, scan.stride or STRIDE)
+        return scored(rows, self._curve)

@@ -55,13 +55,9 @@ def _objects(
         for copy in range(first, first + int(share.copies + rng.random())):
             zoom = recipe.window / boxes.sizes(box) * recipe.scale_step ** rng.uniform(-0.6, 0.6)
             radius = zoom * box[2:].max() / 2 + (0.75 + 1.2 * recipe.context) * UNIT + rng.uniform(0, STRIDE)
-            turn: dict[str, Any] = {
-                "degrees": rng.uniform(-1, 1) * recipe.rotation,
-                "mirrored": recipe.mirror and copy % 2 == 1,
-            }
-            view = view_of(
-                example.shape, zoom, boxes.centres(box), radius, margin=MARGIN + rng.uniform(0, STRIDE), **turn
-            )
+            degrees, mirrored = rng.uniform(-1, 1) * recipe.rotation, recipe.mirror and copy % 2 == 1
+            middle, margin = boxes.centres(box), MARGIN + rng.uniform(0, STRIDE)
+            view = view_of(example.shape, zoom, middle, radius, degrees=degrees, mirrored=mirrored, margin=margin)
             picture = pyramid.render(view)
             level = Level(relit(picture, rng) if relight else picture, view, example.shape, recipe)
             centre, targets = view.from_image(boxes.centres(box)), np.full((len(share.classes), 4), np.nan, np.float32)
@@ -76,18 +72,11 @@ def _background(share: Share, example: Example, pyramid: Pyramid, rng: np.random
         extent = np.array(example.shape[::-1])
         inset = np.minimum(_BACKGROUND_RADIUS / zoom, extent / 2)
         mirrored = recipe.mirror and rng.random() < 0.5
-        view = view_of(
-            example.shape,
-            zoom,
-            rng.uniform(inset, extent - inset),
-            _BACKGROUND_RADIUS,
-            mirrored=mirrored,
-            margin=MARGIN,
-        )
+        middle = rng.uniform(inset, extent - inset)
+        view = view_of(example.shape, zoom, middle, _BACKGROUND_RADIUS, mirrored=mirrored, margin=MARGIN)
         level = Level(pyramid.render(view), view, example.shape, recipe)
-        similar = found[
-            (kinds < 0) | (np.abs(np.log(boxes.sizes(found) * zoom / recipe.window)) < math.log(_SIMILAR_SIZE))
-        ]
+        misfits = np.abs(np.log(boxes.sizes(found) * zoom / recipe.window))
+        similar = found[(kinds < 0) | (misfits < math.log(_SIMILAR_SIZE))]
         offsets = np.abs(view.to_image(level.points)[:, None] - boxes.centres(similar))
         on_object = (offsets < similar[:, 2:] / 2 + STRIDE / 2 / zoom).all(2).any(1)
         yield _Seen(level, level.points[~on_object], np.full((len(share.classes), 4), np.nan, np.float32))
@@ -118,9 +107,8 @@ def extract_lesson(share: Share, encoder_arrays: Bundle | None) -> Bundle:
         views = list(_background(share, example, pyramid, rng))
         chosen = list(zip(views, _misleading(views, encoder, share.background, rng)))
         copies = _objects(share, example, pyramid, rng, relight=not share.recipe.paper)
-        for seen, points in itertools.chain(
-            chosen, ((seen, _sample(seen.points, _LESSON_A_VIEW, rng)) for seen in copies)
-        ):
+        sampled = ((seen, _sample(seen.points, _LESSON_A_VIEW, rng)) for seen in copies)
+        for seen, points in itertools.chain(chosen, sampled):
             descriptors.append(seen.level.describe(points))
             offsets.append((seen.targets[:, :2] - points[:, None] / UNIT) * (2 / share.recipe.span))
     return lesson_of(descriptors, offsets, [np.isfinite(offset[..., 0]) for offset in offsets])

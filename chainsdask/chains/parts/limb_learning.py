@@ -9,7 +9,8 @@ from chainsdask.chains.learning import taught_rows
 from chainsdask.chains.parts.extraction import Copies
 from chainsdask.chains.parts.limbs import describe_limbs
 from chainsdask.chains.parts.looking import Look
-from chainsdask.chains.perceptron import BATCH, Trainee, course, logistic, sample_of, stored_small
+from chainsdask.chains.perceptron import BATCH, Trainee, course, sample_of, stored_small
+from chainsdask.confidence import logistic
 from chainsdask.method import Bundle
 
 _HIDDEN = (128, 64)

@@ -12,6 +12,7 @@ from chainsdask.chains.learning import fit_encoder
 from chainsdask.chains.parts.extraction import Copies, extract_lesson
 from chainsdask.chains.parts.looking import Window, look_at
 from chainsdask.chains.parts.recipe import Recipe
+from chainsdask.confidence import logistic
 from chainsdask.method import Bundle, evenly, under, within
 from chainsdask.subjects import Subject
 
@@ -34,7 +35,7 @@ class Scout:
             return None
         gates = self._encoder.respond(look.describe())[1][:, -1]
         near = np.linalg.norm(look.positions - look.positions[gates.argmax()], axis=1) < _UNITS_ACROSS
-        weights = near * (0.5 + 0.5 * np.tanh(gates / 2)) + 1e-9 * near
+        weights = near * logistic(gates) + 1e-9 * near
         return Window(look.to_image(weights @ look.positions / weights.sum()), self._radius)
 
 

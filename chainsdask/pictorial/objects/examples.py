@@ -1,6 +1,7 @@
 """The tasks that gather examples for the SVMs: warped boxes, latent positives, and random or hard negatives."""
 
 import functools
+import heapq
 import math
 from collections.abc import Sequence
 
@@ -56,12 +57,8 @@ def first_examples(
             for level in rng.choice(np.array(levels), negatives):
                 room = np.array(level.features.shape[1::-1]) - component.shape[::-1] + 1
                 place = rng.integers(room.clip(1))
-                if (
-                    room.min() > 0
-                    and _off_objects(level.to_image(component.boxes(place[None])), component, found, kinds, grey.shape)[
-                        0
-                    ]
-                ):
+                placed = level.to_image(component.boxes(place[None]))
+                if room.min() > 0 and _off_objects(placed, component, found, kinds, grey.shape)[0]:
                     own.append(window(level.features, place[1], place[0], component.shape).ravel())
     return _by_component(lists)
 
@@ -125,21 +122,12 @@ def latent_examples(
                 lists["moves"][stored].append((hits.moves[i] * side).ravel())
                 lists["changes"][stored].append(np.append(shift, np.log(box[2:] / plain[2:])))
         choose = functools.partial(_mistakes, found, kinds, grey.shape, 2 * negatives)
-        mistakes = [
-            hits
-            for level in _mined_levels(grey, found, components, arrays["sizes"], rng)
-            for hits in hits_on(level, components, choose)
-        ]
-        ranked = sorted(
-            (
-                (float(hits.scores[i]), n, i)
-                for n, hits in enumerate(mistakes)
-                for i in np.flatnonzero(hits.scores > _MARGIN).tolist()
-            ),
-            reverse=True,
-        )
-        for _, n, i in ranked[:negatives]:
-            keep("negatives", mistakes[n], i)
+        levels = _mined_levels(grey, found, components, arrays["sizes"], rng)
+        mistakes = [hits for level in levels for hits in hits_on(level, components, choose)]
+        scored = [(score, n, i) for n, hits in enumerate(mistakes) for i, score in enumerate(hits.scores.tolist())]
+        for score, n, i in heapq.nlargest(negatives, scored):
+            if score > _MARGIN:
+                keep("negatives", mistakes[n], i)
     return _by_component(lists)
 
 
@@ -176,11 +164,8 @@ def _best_cover(
     # The scales and the grid are offset at random, as they will be from the objects that the model meets.
     for power in np.array([-1, 0, 1]) + rng.uniform(-0.5, 0.5):
         zoom = math.sqrt(components[0].extent.prod()) / boxes.sizes(box) * step**power
-        view = View(
-            np.column_stack([zoom * np.eye(2), size / 2 + rng.uniform(-4, 4, 2) - zoom * boxes.centres(box)]),
-            tuple(size.tolist()),
-        )
-        level = Level.of(pyramid, view)
+        shift = size / 2 + rng.uniform(-4, 4, 2) - zoom * boxes.centres(box)
+        level = Level.of(pyramid, View(np.column_stack([zoom * np.eye(2), shift]), tuple(size.tolist())))
         candidates += hits_on(level, components, covering)
     best = max(candidates, key=lambda hits: hits.scores.max(), default=None)
     return best and (best, int(best.scores.argmax()))

@@ -93,9 +93,8 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         for _ in range(settings.rounds):
             components = trainer.round(fitted, components)
     jobs = [(some, classes, trainer.finished(components)) for some in batches(evenly(held, _MOST_HELD), 8)]
-    (report,) = workshop.map(
-        "calibrate scores", assess_held_out, [(workshop.map("validate", _validate, jobs), classes)]
-    )
+    matches = workshop.map("validate", _validate, jobs)
+    (report,) = workshop.map("calibrate scores", assess_held_out, [(matches, classes)])
     arrays = trainer.finished(trainer.round(examples, components)) | {"curve": report["curve"]}
     return Trained(arrays, vars(settings) | {"components": most_of_a_class}, report["validation"], report["threshold"])
 
@@ -137,17 +136,18 @@ class _Trainer:
 
     def _arrays(self, components: Sequence[Bundle]) -> dict[str, Any]:
         settings = self._settings
-        arrays = {"components": len(components), "mirrored": self._mirrored, "classes": len(self._classes)}
-        shared = {
+        arrays = {
+            "components": len(components),
+            "mirrored": self._mirrored,
+            "classes": len(self._classes),
             "sizes": [settings.least_size, settings.most_size],
             "scale_step": settings.scale_step,
             "overlap": settings.overlap,
             "clipped": settings.clipped,
         }
-        filed = [under(f"component{i}", component) for i, component in enumerate(components)]
-        return (
-            arrays | shared | {key: value for one in filed for key, value in one.items() if not key.endswith(".kept")}
-        )
+        for i, component in enumerate(components):
+            arrays |= under(f"component{i}", component)
+        return {key: value for key, value in arrays.items() if not key.endswith(".kept")}
 
     def _shares(self, examples: Sequence[Example]) -> list[Sequence[tuple[int, Example]]]:
         return batches(list(enumerate(examples)), min(max(len(examples) // 16, 2), 64))
@@ -178,6 +178,5 @@ class _Trainer:
 
 def _validate(examples: Sequence[Example], classes: Sequence[str], arrays: Bundle) -> Bundle:
     detector = TemplateDetector(arrays)
-    return match_held_out(
-        examples, classes, [detector.merits(detector.hits(e.read(), Scan()), e.shape) for e in examples]
-    )
+    found = [detector.merits(detector.hits(example.read(), Scan()), example.shape) for example in examples]
+    return match_held_out(examples, classes, found)

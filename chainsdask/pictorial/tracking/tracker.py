@@ -62,10 +62,8 @@ class Tracker:
 
     @classmethod
     def start(cls, image: np.ndarray, found: np.ndarray, identities: np.ndarray, settings: Settings) -> "Tracker":
-        count, cells = (
-            len(found),
-            np.rint(found[:, :1:-1] / boxes.sizes(found)[:, None] * _WINDOW / CELL).clip(2, 32).astype(int),
-        )
+        count = len(found)
+        cells = np.rint(found[:, :1:-1] / boxes.sizes(found)[:, None] * _WINDOW / CELL).clip(2, 32).astype(int)
         state = {
             f"filter{i}": np.zeros((*shape, CHANNELS + COLOUR_CHANNELS), np.float32) for i, shape in enumerate(cells)
         }
@@ -86,10 +84,8 @@ class Tracker:
 
     def _features(self, pyramid: Pyramid, i: int, centre: np.ndarray, reach: int, scale: float = 1.0) -> np.ndarray:
         """Features for placing the object's filter up to `reach` cells either way from `centre`."""
-        size, zoom = (
-            CELL * (np.array(self.state[f"filter{i}"].shape[1::-1]) + 2 * reach + 2),
-            CELL / self._cell(i) / scale,
-        )
+        size = CELL * (np.array(self.state[f"filter{i}"].shape[1::-1]) + 2 * reach + 2)
+        zoom = CELL / self._cell(i) / scale
         view = View(np.column_stack([zoom * np.eye(2), (size - 1) / 2 - zoom * centre]), (int(size[0]), int(size[1])))
         return hog_and_colour(pyramid.render(view))
 
@@ -98,12 +94,8 @@ class Tracker:
         weights, wide = self.state[f"filter{i}"], 2 * _REACH
         features, rng = self._features(pyramid, i, self.state["centres"][i], wide), np.random.default_rng(0)
         places = [place for place in np.ndindex(2 * wide + 1, 2 * wide + 1) if math.dist(place, (wide, wide)) > 1.5]
-        windows = np.array(
-            [
-                window(features, place[0], place[1], weights.shape).ravel()
-                for place in [(wide, wide), *rng.permutation(places)[:_FIRST_NEGATIVES]]
-            ]
-        )
+        taught = [(wide, wide), *rng.permutation(places)[:_FIRST_NEGATIVES]]
+        windows = np.array([window(features, row, column, weights.shape).ravel() for row, column in taught])
         weights[:] = next(fit_svms([windows[:1]], windows[1:], 1.0, _FIRST_NEGATIVES))[0].reshape(weights.shape) / 2
         near = window(features, wide - _REACH, wide - _REACH, tuple(np.add(weights.shape, 2 * _REACH)))
         self.state["usual"][i] = max(_FIRST_USUAL * self._contrasts(i, near)[_REACH, _REACH], 1e-3)
@@ -118,16 +110,12 @@ class Tracker:
 
     def _update(self, i: int, features: np.ndarray) -> None:
         """A passive-aggressive step: the middle place should outscore each other by one less their overlap."""
-        row = column = _REACH
         weights, scores = self.state[f"filter{i}"], self._scores(i, features)
-        shared = [
-            (1 - np.abs(np.arange(n) - at) / length).clip(0)
-            for n, at, length in zip(scores.shape, (row, column), weights.shape)
-        ]
-        overlap = np.outer(*shared)
-        losses = scores - scores[row, column] + 1 - overlap / (2 - overlap)
+        away = np.abs(np.arange(-_REACH, _REACH + 1))
+        overlap = np.outer(*((1 - away / length).clip(0) for length in weights.shape[:2]))
+        losses = scores - scores[_REACH, _REACH] + 1 - overlap / (2 - overlap)
         worst = divmod(int(losses.argmax()), losses.shape[1])
-        step = window(features, row, column, weights.shape) - window(features, worst[0], worst[1], weights.shape)
+        step = window(features, _REACH, _REACH, weights.shape) - window(features, worst[0], worst[1], weights.shape)
         weights += np.float32(losses[worst] / ((step**2).sum() + _CAUTION)) * step
 
     def step(self, image: np.ndarray) -> None:
@@ -162,9 +150,8 @@ class Tracker:
         scores = self._contrasts(i, self._features(pyramid, i, state["centres"][i], _WIDE_REACH)) / state["usual"][i]
         places = state["centres"][i] + (places_of(scores.shape).reshape(-1, 2) - _WIDE_REACH) * self._cell(i)
         others = boxes.around(state["centres"], state["extents"])[in_sight & (np.arange(len(in_sight)) != i)]
-        free = scores.ravel() * (
-            boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) < 0.3
-        )
+        taken = boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) >= 0.3
+        free = scores.ravel() * ~taken
         if free.max() > _CONVINCING:
             state["centres"][i] = places[free.argmax()]
 
@@ -189,11 +176,8 @@ class Tracker:
             return [divmod(int(total.argmax()), side) for total in totals]
         gaps = distances(self.state["centres"][present][None])[0]
         root = int(gaps.sum(1).argmin())
-        parents = rooted(
-            [(root, i) for i in range(len(present))] if settings.structure == "star" else spanning_tree(gaps),
-            len(present),
-            root,
-        )
+        edges = [(root, i) for i in range(len(present))] if settings.structure == "star" else spanning_tree(gaps)
+        parents = rooted(edges, len(present), root)
 
         def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             # Every map is centred on its object's prediction, so a spring at rest joins equal moves in pixels.
@@ -210,10 +194,8 @@ class Tracker:
 
     def rows(self, shape: tuple[int, ...], kinds: np.ndarray) -> np.ndarray:
         """A row for each object. One that has left the frame has no box."""
-        found, gone = (
-            boxes.around(self.state["centres"], self.state["extents"]),
-            self._share_in_view(shape) <= _LEAST_IN_VIEW,
-        )
+        found = boxes.around(self.state["centres"], self.state["extents"])
+        gone = self._share_in_view(shape) <= _LEAST_IN_VIEW
         rows = box_rows(np.where(gone[:, None], np.nan, found), self.state["confidences"] * ~gone, kinds)
         rows["instance"] = self.state["identities"]
         return rows

@@ -57,33 +57,24 @@ class TreeDetector:
             springs = arrays["stiffness"][child] / CELLS_A_UNIT**2, arrays["rests"][child] * CELLS_A_UNIT
             best, where = distance_transform(own, *springs, shape)
             gained, types = _best_types(best.reshape(len(own), -1), arrays["pairings"][child].astype(np.float32))
-            return gained.reshape(own.shape), types * own[0].size + np.take_along_axis(
-                where.reshape(len(own), -1), types, 0
-            )
+            cells = np.take_along_axis(where.reshape(len(own), -1), types, 0)
+            return gained.reshape(own.shape), types * own[0].size + cells
 
-        types, rows, columns = np.unravel_index(
-            MaxSum(arrays["parents"], list(totals), message).states(), scores.shape[1:]
-        )
+        states = MaxSum(arrays["parents"], list(totals), message).states()
+        types, rows, columns = np.unravel_index(states, scores.shape[1:])
         own = scores[np.arange(len(scores)), types]
         cells = np.array([refined(*found) for found in zip(own, rows, columns)])
         heights = own[np.arange(len(own)), rows, columns]
-        return Placed(
-            view.to_image(cells * CELL + INSET), np.column_stack([heights, np.full(len(own), heights.mean())])
-        )
+        cues = np.column_stack([heights, np.full(len(own), heights.mean())])
+        return Placed(view.to_image(cells * CELL + INSET), cues)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         found, parts = [np.empty(0, DETECTION)], np.arange(self.arrays["blends"].shape[1])
         for instance, reference in enumerate([None] if references is None else references):
             points, cues = self.place(*self.appearance(image, reference), reference, self.arrays["weight"])
             scores = chances(cues[parts], parts, self.arrays["curve"]) * np.isfinite(points[parts, 0])
-            found.append(
-                point_rows(
-                    instance,
-                    points[parts],
-                    scores,
-                    self.arrays["tolerance"] * (1 if reference is None else reference[2]),
-                )
-            )
+            tolerance = self.arrays["tolerance"] * (1 if reference is None else reference[2])
+            found.append(point_rows(instance, points[parts], scores, tolerance))
         return np.concatenate(found)
 
 

@@ -59,9 +59,8 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
     framing = guess.changed(fields_among(Framing, given))
     types, tolerance = given.get("types", 12 if framing.rotation > 90 else 10), given.get("tolerance", guess.tolerance)
     shapes = placed([subject for subject in subjects if np.isfinite(subject.points).any()]) / framing.scale
-    arrays = plan_nodes(shapes, given["structure"] == "star", framing.radius is not None) | {
-        "framing": dataclasses.asdict(framing)
-    }
+    arrays = plan_nodes(shapes, given["structure"] == "star", framing.radius is not None)
+    arrays["framing"] = dataclasses.asdict(framing)
     arrays |= workshop.map("fit springs", _springs, [(evenly(fitted, given["views"]), framing, arrays, types)])[0]
     windows: list[Bundle] = []
 
@@ -70,18 +69,16 @@ def train(lesson: Lesson, workshop: Workshop) -> Trained:
         copies = max(round(views / len(entries)), 2)
         jobs = [(batch, framing, copies, arrays, turn) for batch in batches(entries, max(64 // copies, 1))]
         windows.extend(workshop.map("gather windows", gather_windows, jobs))
-        nodes = workshop.map(
-            "fit filters", fit_node, [(node, windows, types) for node in range(len(arrays["parents"]))]
-        )
+        fits = [(node, windows, types) for node in range(len(arrays["parents"]))]
+        nodes = workshop.map("fit filters", fit_node, fits)
         (joined,) = workshop.map("fit filters", _joined, [(nodes,)])
         return {key.removeprefix("own."): value for key, value in under("own", joined).items()}
 
     for turn in range(_MINING_ROUNDS + 1):
         arrays |= learn_from(fitted, given["views"], turn)
     weights = [given["weight"]] if "weight" in given else _WEIGHTS
-    trials = workshop.map(
-        "validate", _validate, [(some, arrays, weights) for some in batches(evenly(held, _MOST_HELD), 8)]
-    )
+    jobs = [(some, arrays, weights) for some in batches(evenly(held, _MOST_HELD), 8)]
+    trials = workshop.map("validate", _validate, jobs)
     (report,) = workshop.map("calibrate scores", _assess, [(trials, tolerance, lesson.parts)])
     arrays |= learn_from(held, given["views"] * len(held) // len(fitted), _MINING_ROUNDS + 1)
     picked = {"weight": weights[report["choice"]], "tolerance": tolerance}
@@ -102,13 +99,10 @@ def _validate(subjects: Sequence[Subject], arrays: Bundle, weights: Sequence[flo
     detector, errors, cues = TreeDetector(gathered(arrays)), [], []
     for subject in subjects:
         view, scores = detector.appearance(subject.read(), subject.reference)
-        tried, parts = (
-            [detector.place(view, scores, subject.reference, weight) for weight in weights],
-            len(subject.points),
-        )
-        errors.append(
-            [np.linalg.norm(np.nan_to_num(one.points[:parts], nan=1e9) - subject.points, axis=1) for one in tried]
-        )
+        tried = [detector.place(view, scores, subject.reference, weight) for weight in weights]
+        parts = len(subject.points)
+        points = np.nan_to_num([one.points[:parts] for one in tried], nan=1e9)
+        errors.append(np.linalg.norm(points - subject.points, axis=-1))
         cues.append([one.cues[:parts] for one in tried])
     return {
         "errors": np.array(errors),

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from chainsdask.errors import UsageError
+from chainsdask.method import batches
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 Colour = tuple[int, int, int]
@@ -145,12 +146,11 @@ def save_picture(picture: np.ndarray, path: Path) -> Path:
 
 
 def sheet(pictures: Sequence[np.ndarray], columns: int, gap: int = 4) -> np.ndarray:
-    """The pictures in a grid."""
-    height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
-    grid = np.full(
-        (-(-len(pictures) // columns) * height - gap, min(columns, len(pictures)) * width - gap, 3), 255, np.uint8
-    )
+    """The pictures in a grid, each row as high as its highest."""
+    width = max(picture.shape[1] for picture in pictures) + gap
+    tops = np.cumsum([0, *(max(map(len, row)) + gap for row in batches(pictures, columns))])
+    grid = np.full((tops[-1] - gap, min(columns, len(pictures)) * width - gap, 3), 255, np.uint8)
     for i, picture in enumerate(pictures):
-        top, left = i // columns * height, i % columns * width
+        top, left = tops[i // columns], i % columns * width
         grid[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
     return grid

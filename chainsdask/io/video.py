@@ -104,7 +104,10 @@ def _mended(stamps: np.ndarray, keyframes: np.ndarray) -> Index:
     usual = gaps[np.abs(gaps / np.median(gaps) - 1) < 0.2]
     if len(usual) < 0.8 * len(gaps) or gaps.sum() > 10 * usual.sum():
         return {}
-    numbers = np.append(0, np.rint(gaps / usual.mean()).clip(1).cumsum()).astype(int)
+    # A damaged packet can have any timestamp. One that is off the beat from both its neighbours is no frame.
+    off_beat = np.abs(gaps / usual.mean() - np.rint(gaps / usual.mean()).clip(1)) > 0.2
+    stamps = np.delete(stamps, 1 + np.flatnonzero(off_beat[:-1] & off_beat[1:]))
+    numbers = np.append(0, np.rint(np.diff(stamps) / usual.mean()).clip(1).cumsum()).astype(int)
     whole = np.rint(np.interp(np.arange(numbers[-1] + 1), numbers, stamps)).astype(np.int64)
     # What follows a lost frame is patched from others, up to the next keyframe.
     lost, groups = ~np.isin(whole, stamps), np.searchsorted(keyframes, whole, "right")

@@ -6,11 +6,11 @@ import os
 import numpy as np
 from common import model_of, parser, row, some_labels, table
 
-from chainsdask import drawn
-from chainsdask.chains.parts.estimate import estimate_of
+from chainsdask.chains.keypoints.estimate import estimate_of
 from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
 from chainsdask.pipeline.clusters.tasks import call
+from chainsdask.training import synthetic
 
 # Left to itself, validation would switch off the very links that are under test. These start chains at the face.
 SETTINGS = {"default": {"gain": 100, "leak": 1e-3, "limb_weight": 0}, "paper": {}}
@@ -84,7 +84,7 @@ def composed(options):
     rng, straight = np.random.default_rng(0), (-0.3, 0.3)
     labels = options.work / "straight-arms.json"
     if not labels.exists():
-        drawn.save_scenes([drawn.people(rng, bends=straight) for _ in range(100)], labels)
+        synthetic.save_scenes([synthetic.people(rng, bends=straight) for _ in range(100)], labels)
     settings = {"scale": 1, "context": 0, "rotation": 180, "mirror": True, "radius": 4.3, "views": 1000, "steps": 1500}
     models = [
         model_of(options, f"straight-{method}", labels, reference=labels, method=method, settings=settings)
@@ -96,7 +96,7 @@ def composed(options):
     table("drawn figures with two decoys", "star", "chains")
     for name, how in tests.items():
         rng = np.random.default_rng(1)
-        scenes = [drawn.people(rng, **{"bends": straight} | how) for _ in range(150)]
+        scenes = [synthetic.people(rng, **{"bends": straight} | how) for _ in range(150)]
         shots = [(scene.image, scene.boxes[0], scene.poses[0]) for scene in scenes]
         row(name, *(interval(call(hits, (model, shots, [{}]))[0], range(len(shots))) for model in models))
 

@@ -3,14 +3,14 @@
 import numpy as np
 from common import model_of, parser, row, table
 
-from chainsdask import drawn
+from chainsdask.core.labels import Instance
+from chainsdask.core.method import Scan
 from chainsdask.evaluation.frames import frame_summary, match_objects
 from chainsdask.evaluation.tracks import count_track, track_summary
 from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
-from chainsdask.method import Scan
-from chainsdask.pictorial.tracking.tracker import Settings, Tracker
-from chainsdask.records import Instance
+from chainsdask.pictorial.tracker import Settings, Tracker
+from chainsdask.training import synthetic
 
 ABLATION = {
     "1 root": {"components": 1, "parts": 0, "box_prediction": False},
@@ -72,7 +72,7 @@ def springs(_options):
     for name, settings in (("springs", Settings()), ("independent trackers", Settings(springs=0))):
         counts = {}
         for seed in range(20):
-            first, *rest = drawn.crossing(np.random.default_rng(100 + seed))
+            first, *rest = synthetic.crossing(np.random.default_rng(100 + seed))
             tracker, frames = Tracker.start(first.image, first.boxes, np.arange(4), settings), []
             for scene in rest:
                 tracker.step(scene.image)

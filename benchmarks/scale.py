@@ -10,19 +10,19 @@ import psutil
 from common import command, model_of, parser, row, table
 
 import chainsdask
-from chainsdask import drawn
+from chainsdask.core.method import Scan
 from chainsdask.index.exact import nearest
 from chainsdask.index.search import Index
 from chainsdask.index.shards import build_index
 from chainsdask.index.vectors import quantised
 from chainsdask.io.video import write_video
-from chainsdask.method import Scan
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.planning import plan_run
+from chainsdask.pipeline.runner import StoredRunner
 from chainsdask.pipeline.session import reading, writing
-from chainsdask.pipeline.workshop import StoredWorkshop
 from chainsdask.store.bundles import write_bundle
 from chainsdask.store.runs import batch_of, key_of
+from chainsdask.training import synthetic
 
 SIDE = 192
 
@@ -30,7 +30,7 @@ SIDE = 192
 def film(options, frames):
     path, rng = options.work / f"film-{frames}.mp4", np.random.default_rng(0)
     if not path.exists():
-        images = [drawn.people(rng, decoys=0, size=0.8, side=SIDE).image for _ in range(100)]
+        images = [synthetic.people(rng, decoys=0, size=0.8, side=SIDE).image for _ in range(100)]
         write_video(path, (images[n // 10 % 100] for n in range(frames)), 30, (SIDE, SIDE))
     return path
 
@@ -40,7 +40,7 @@ def labels_of(options, count):
     return (
         path
         if path.exists()
-        else drawn.save_scenes([drawn.people(rng, decoys=0, size=0.8, side=SIDE) for _ in range(count)], path)
+        else synthetic.save_scenes([synthetic.people(rng, decoys=0, size=0.8, side=SIDE) for _ in range(count)], path)
     )
 
 
@@ -54,7 +54,7 @@ def stage_of(run, name):
 
 
 def _bare_rate(path):
-    model, image = chainsdask.load_model(path), drawn.people(np.random.default_rng(0), 1, 0, 0.8, SIDE).image
+    model, image = chainsdask.load_model(path), synthetic.people(np.random.default_rng(0), 1, 0, 0.8, SIDE).image
     model.rows(image, None, Scan())
     start = time.perf_counter()
     return len([model.rows(image, None, Scan()) for _ in range(1500)]) / (time.perf_counter() - start)
@@ -95,7 +95,7 @@ def million(options):
     """The commands that follow a run, on one long video. Its frames are small, and most are empty, to save time."""
     video, run, rng = options.work / "million.mp4", fresh(options), np.random.default_rng(0)
     if not video.exists():
-        shown = [drawn.people(rng, decoys=0, size=0.3, side=64).image for _ in range(10)]
+        shown = [synthetic.people(rng, decoys=0, size=0.3, side=64).image for _ in range(10)]
         images = shown + [np.zeros_like(shown[0])] * 90
         write_video(video, (images[n // 10 % 100] for n in range(1_000_000)), 30, (64, 64))
     table("one video of 1,000,000 frames", "seconds", "driver MB", "worker MB", "MB written")
@@ -178,10 +178,10 @@ def index(options):
     table("index rows", "shards", "MB on disk", *figures)
     for rows in options.index_rows:
         with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda header: None) as session:
-            workshop = StoredWorkshop(session)
-            pieces = workshop.map("draw", _cloud, [(seed + 1, 50_000) for seed in range(rows // 50_000)])
+            runner = StoredRunner(session)
+            pieces = runner.map("draw", _cloud, [(seed + 1, 50_000) for seed in range(rows // 50_000)])
             start = time.perf_counter()
-            (arrays,) = workshop.map("join", _same, [(build_index(pieces, workshop),)])
+            (arrays,) = runner.map("join", _same, [(build_index(pieces, runner),)])
             built, peak = time.perf_counter() - start, max(session.map("measure", _peak, [()] * 8))
             size = sum(path.stat().st_size for path in arrays.path.rglob("*")) / 1e6
             row(rows, len(arrays["shard_rows"]), size, built, peak, *session.map("answer", _answer, [(arrays,)])[0])

@@ -14,11 +14,12 @@ import psutil
 from common import command, model_of, parser, row, some_labels, table
 
 import chainsdask
+from chainsdask.core.method import Scan
+from chainsdask.core.sequences import evenly
 from chainsdask.io.frames import index_of, read_frame, read_frames
 from chainsdask.io.labels import read_labels
 from chainsdask.io.video import write_video
-from chainsdask.method import Scan, evenly
-from chainsdask.pictorial.tracking.tracker import Settings, Tracker
+from chainsdask.pictorial.tracker import Settings, Tracker
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.clusters.tasks import call
 
@@ -83,7 +84,7 @@ def against_peers(options):
     with one_core():
         pose = peer(options, options.mediapipe, "mediapipe", [image for image, _ in shots])
         index = index_of(video)
-        decoded = read_frames(video, index, range(index["count"]))
+        decoded = read_frames(video, index, range(index.count))
         compare(
             "parts, openfield video, with decoding",
             milliseconds(lambda one: mouse.rows(one.image, None, Scan()), decoded),

@@ -7,11 +7,11 @@ from common import model_of, parser, row, table
 from sklearn.metrics import roc_auc_score
 
 import chainsdask
+from chainsdask.core.method import Scan
+from chainsdask.core.records import points_of
 from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
-from chainsdask.method import Scan
 from chainsdask.pipeline.clusters.tasks import call
-from chainsdask.records import points_of
 
 
 def model_for(options, name):

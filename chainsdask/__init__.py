@@ -6,46 +6,51 @@ Each command is the function of its name. They are imported on first use, so tha
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from chainsdask.errors import ChainsdaskError, UsageError
-from chainsdask.version import __version__
+from chainsdask.core.errors import ChainsdaskError, UsageError
+from chainsdask.core.version import __version__
 
 if TYPE_CHECKING:
-    from chainsdask.pipeline.demo import demo
-    from chainsdask.pipeline.detection import detect
-    from chainsdask.pipeline.evaluating import evaluate
-    from chainsdask.pipeline.explaining import explain
-    from chainsdask.pipeline.exporting import export
-    from chainsdask.pipeline.jobs import run
+    from chainsdask.commands.demo import demo
+    from chainsdask.commands.detect import detect
+    from chainsdask.commands.evaluate import evaluate
+    from chainsdask.commands.explain import explain
+    from chainsdask.commands.export import export
+    from chainsdask.commands.overlay import overlay
+    from chainsdask.commands.report import report
+    from chainsdask.commands.run import run
+    from chainsdask.commands.suggest import suggest
+    from chainsdask.commands.track import track
+    from chainsdask.commands.train import train
     from chainsdask.pipeline.model import Model, load_model
-    from chainsdask.pipeline.overlaying import overlay
-    from chainsdask.pipeline.reporting import report
     from chainsdask.pipeline.results import Run, open_run
     from chainsdask.pipeline.status import status
-    from chainsdask.pipeline.suggesting import suggest
-    from chainsdask.pipeline.tracking import track
-    from chainsdask.pipeline.training import train
 
 # The function takes the subpackage's name. Imported now, the subpackage will not take it back later.
 importlib.import_module(f"{__name__}.report")
 del globals()["report"]
 
 _MODULES = {
-    "explain": "explaining",
-    "export": "exporting",
-    "overlay": "overlaying",
-    "report": "reporting",
-    "run": "jobs",
-    "suggest": "suggesting",
-    "track": "tracking",
-    "Model": "model",
-    "Run": "results",
-    "demo": "demo",
-    "detect": "detection",
-    "evaluate": "evaluating",
-    "load_model": "model",
-    "open_run": "results",
-    "status": "status",
-    "train": "training",
+    name: f"commands.{name}"
+    for name in (
+        "explain",
+        "export",
+        "overlay",
+        "report",
+        "run",
+        "suggest",
+        "track",
+        "demo",
+        "detect",
+        "evaluate",
+        "train",
+    )
+}
+_MODULES |= {
+    "Model": "pipeline.model",
+    "load_model": "pipeline.model",
+    "Run": "pipeline.results",
+    "open_run": "pipeline.results",
+    "status": "pipeline.status",
 }
 
 __all__ = [
@@ -74,7 +79,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.pipeline.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

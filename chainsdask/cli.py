@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import chainsdask
-from chainsdask.catalogue import METHODS
-from chainsdask.errors import ChainsdaskError
+from chainsdask.core.catalogue import METHODS
+from chainsdask.core.errors import ChainsdaskError
 from chainsdask.report.text import evaluation_text, model_text, status_text
 
 SOME_UNREADABLE = 3

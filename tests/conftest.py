@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import chainsdask
-from chainsdask import drawn
 from chainsdask.io.video import write_video
 from chainsdask.pipeline.clusters.cluster import Cluster
+from chainsdask.training import synthetic
 from tests.support import SMALL_OBJECTS, SMALL_PARTS
 
 settings.register_profile(
@@ -22,8 +22,8 @@ settings.load_profile("quick")
 BUILD_A_SHARD = """
 import numpy as np
 from chainsdask.index.shards import build_index
-from chainsdask.method import Bench
-build_index([{"vectors": np.random.default_rng(0).integers(-40, 40, (3000, 64), np.int8)}], Bench(), 2000)
+from chainsdask.core.method import InlineRunner
+build_index([{"vectors": np.random.default_rng(0).integers(-40, 40, (3000, 64), np.int8)}], InlineRunner(), 2000)
 """
 
 
@@ -54,9 +54,9 @@ def rng():
 def data(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(1)
     for name, count in (("train", 60), ("test", 20)):
-        drawn.save_scenes([drawn.people(rng) for _ in range(count)], folder / f"people-{name}.json")
-        drawn.save_scenes([drawn.people(rng, decoys=0) for _ in range(count)], folder / f"alone-{name}.json")
-        drawn.save_scenes([drawn.objects(rng) for _ in range(count * 2 // 3)], folder / f"objects-{name}.json")
+        synthetic.save_scenes([synthetic.people(rng) for _ in range(count)], folder / f"people-{name}.json")
+        synthetic.save_scenes([synthetic.people(rng, decoys=0) for _ in range(count)], folder / f"alone-{name}.json")
+        synthetic.save_scenes([synthetic.objects(rng) for _ in range(count * 2 // 3)], folder / f"objects-{name}.json")
     return folder
 
 
@@ -97,7 +97,7 @@ def object_run(data, object_model, where):
 def film(data):
     """A video of 600 frames, which is three batches, and the true poses."""
     rng = np.random.default_rng(2)
-    scenes = [drawn.people(rng, decoys=0) for _ in range(30)] * 20
+    scenes = [synthetic.people(rng, decoys=0) for _ in range(30)] * 20
     write_video(data / "film.mp4", (scene.image for scene in scenes), 25, (240, 240))
     return data / "film.mp4", np.array([scene.poses[0] for scene in scenes])
 

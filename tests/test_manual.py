@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import chainsdask
-from chainsdask import drawn
-from chainsdask.chains.parts import training
-from chainsdask.chains.settings import Effort
+from chainsdask.chains.keypoints import training
+from chainsdask.chains.settings import TrainingBudget
 from chainsdask.cli import main
 from chainsdask.pipeline import session
+from chainsdask.training import synthetic
 from tests.support import cli, save_image
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +38,7 @@ def commands_in(page):
 def test_the_pages_commands(page, project, video, film, where, tmp_path, rng, monkeypatch):
     lines = ["scorer,a,a,a,a", "bodyparts,head,head,hand,hand", "coords,x,y,x,y"]
     for number in range(30):
-        scene, name = drawn.people(rng, decoys=0), f"labeled-data/m4s1/img{number:04d}.png"
+        scene, name = synthetic.people(rng, decoys=0), f"labeled-data/m4s1/img{number:04d}.png"
         save_image(tmp_path / project / name, scene.image)
         lines.append(",".join([name, *map(str, scene.poses.ravel())]))
     (tmp_path / project / "labeled-data/m4s1/CollectedData_Pranav.csv").write_text("\n".join(lines))
@@ -46,7 +46,7 @@ def test_the_pages_commands(page, project, video, film, where, tmp_path, rng, mo
     shutil.copy(film[0], tmp_path / project / "videos" / video)
     monkeypatch.chdir(tmp_path)
     # Less effort, and the cluster that is already running.
-    monkeypatch.setattr(training, "effort_for", lambda points: Effort(64, 100, 3000))
+    monkeypatch.setattr(training, "budget_for", lambda points: TrainingBudget(64, 100, 3000))
     monkeypatch.setattr(session, "_cluster", lambda folder, given: contextlib.nullcontext(where["cluster"]))
     commands = [words for words in commands_in(page) if words != ["demo"]]
     assert len(commands) >= 5

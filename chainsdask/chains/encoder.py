@@ -6,9 +6,9 @@ to tell where the targets lie from a feature. Each half alone finds worse neighb
 
 import numpy as np
 
-from chainsdask.chains.perceptron import Perceptron
+from chainsdask.core.method import Bundle
 from chainsdask.index.vectors import DIMENSIONS, quantised
-from chainsdask.method import Bundle
+from chainsdask.networks.perceptron import Perceptron
 
 LEARNED = DIMENSIONS // 2
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from chainsdask.jit import kernel
+from chainsdask.core.jit import kernel
 
 NEAREST_LINK, FURTHEST_LINK = 0.5, 1.5
 _LEAST_SHARE = 1e-3

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from chainsdask.chains import graph
 from chainsdask.chains.inference import Inference, chain_weights
+from chainsdask.core.method import Bundle
 from chainsdask.index.density import neighbour_weights
-from chainsdask.method import Bundle
 
 NEIGHBOURS = 25
 

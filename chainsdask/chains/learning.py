@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from chainsdask.chains.encoder import LEARNED
-from chainsdask.chains.perceptron import Trainee, course, sample_of, stored_small
-from chainsdask.confidence import logistic
+from chainsdask.core.jit import kernel
+from chainsdask.core.method import Bundle, stacked_of
 from chainsdask.index.vectors import DIMENSIONS
-from chainsdask.jit import kernel
-from chainsdask.method import Bundle, Stacked
+from chainsdask.networks.perceptron import Trainee, course, sample_of, stored_small
+from chainsdask.training.calibration import logistic
 
 _SECOND_WIDTH = 128
 # A unit vector's entries vary by 0.2: this brings them to the scale of the weights.
@@ -34,7 +34,7 @@ def lesson_of(descriptors: Sequence[np.ndarray], offsets: Sequence[np.ndarray], 
 def taught_rows(lessons: Sequence[Bundle], key: str, spared: Sequence[int]) -> np.ndarray:
     """The lessons' array `key`, end to end, without the rows whose `owners` are `spared`."""
     if not spared:
-        return Stacked(lessons, key).whole()
+        return stacked_of(lessons, key).whole()
     return np.concatenate([lesson[key][~np.isin(lesson["owners"], spared)] for lesson in lessons])
 
 

@@ -2,28 +2,30 @@
 
 from types import ModuleType
 
-from chainsdask.method import Bundle, Detector, Lesson, Trained, Workshop
+from chainsdask.core.method import Detector, TaskRunner, Trained, TrainingSet
+from chainsdask.core.storable import Packed
 
 
-def _training(lesson: Lesson) -> ModuleType:
+def _training(lesson: TrainingSet) -> ModuleType:
     # Imported late, so that detection does not wait for what only training needs.
+    from chainsdask.chains.keypoints import training as of_parts
     from chainsdask.chains.objects import training as of_objects
-    from chainsdask.chains.parts import training as of_parts
 
     return of_parts if lesson.parts else of_objects
 
 
-def check(lesson: Lesson) -> None:
+def check(lesson: TrainingSet) -> None:
     _training(lesson).check(lesson)
 
 
-def train(lesson: Lesson, workshop: Workshop) -> Trained:
-    return _training(lesson).train(lesson, workshop)
+def train(lesson: TrainingSet, runner: TaskRunner) -> Trained:
+    return _training(lesson).train(lesson, runner)
 
 
-def load(arrays: Bundle) -> Detector:
+def load(model: Packed) -> Detector:
+    arrays = model.fields
     if "springs.parents" in arrays:
-        from chainsdask.chains.parts.detector import PartDetector
+        from chainsdask.chains.keypoints.detector import PartDetector
 
         return PartDetector(arrays)
     from chainsdask.chains.objects.detector import ObjectDetector

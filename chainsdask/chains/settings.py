@@ -7,11 +7,11 @@ from msgspec import Meta
 
 from chainsdask.chains.inference import Inference
 from chainsdask.chains.selection import Selection
-from chainsdask.choosing import Degrees, Positive
+from chainsdask.core.settings import Degrees, Positive
 
 
 @dataclass(frozen=True)
-class Effort:
+class TrainingBudget:
     views: int
     """Copies that the encoder learns from."""
     steps: int
@@ -24,7 +24,7 @@ class Effort:
 
 @dataclass(frozen=True)
 class ChainSettings:
-    """What a user may fix. `Kernels`, `Effort` and the recipes say what each means."""
+    """What a user may fix. `Kernels`, `TrainingBudget` and the recipes say what each means."""
 
     rotation: Degrees | None = None
     mirror: bool | None = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsdask.chains.graph import Matches
 from chainsdask.chains.inference import R
-from chainsdask.jit import inlined, kernel
+from chainsdask.core.jit import inlined, kernel
 
 SUPPORT = 2.5
 """Radius of the biweight kernel, in bandwidths. It then has about the spread of a Gaussian of that bandwidth."""

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from chainsdask.core.labels import Instance
+from chainsdask.core.poses import posed
+from chainsdask.core.records import boxes_of, points_of
 from chainsdask.evaluation.points import error_summary, match_points, poses_in
 from chainsdask.evaluation.ranking import Ranked, class_summary, match_boxes, match_poses, ranking_summary
-from chainsdask.poses import posed
-from chainsdask.records import Instance, boxes_of, points_of
 
 _UNKNOWN_DIAGONAL = 1000.0
 

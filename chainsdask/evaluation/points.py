@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from chainsdask.records import points_of
+from chainsdask.core.records import points_of
 
 PCK_PIXELS = (2, 4, 8, 16, 32)
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsdask import boxes
-from chainsdask.records import Instance
+from chainsdask.core import boxes
+from chainsdask.core.labels import Instance
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from chainsdask import boxes
-from chainsdask.records import Instance, boxes_of
+from chainsdask.core import boxes
+from chainsdask.core.labels import Instance
+from chainsdask.core.records import boxes_of
 
 _LEAST_OVERLAP = 0.5
 

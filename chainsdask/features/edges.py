@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.jit import kernel
+from chainsdask.core.jit import kernel
 
 # Least mean gradient of the square root of intensity: about 4 grey levels across two pixels, at mid-grey.
 FAINTEST = 0.012

@@ -9,8 +9,8 @@ theirs, gradients are of grey, not of the strongest colour channel. The outermos
 import cv2
 import numpy as np
 
+from chainsdask.core.jit import kernel
 from chainsdask.features import sift
-from chainsdask.jit import kernel
 
 CELL = 8
 CHANNELS = 32

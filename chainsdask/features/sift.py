@@ -9,7 +9,7 @@ arctangent. A descriptor is a 4 x 4 grid of triangularly pooled histograms, L1-n
 import cv2
 import numpy as np
 
-from chainsdask.jit import kernel
+from chainsdask.core.jit import kernel
 
 ORIENTATIONS = 8
 BINS = 4

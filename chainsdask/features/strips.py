@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from chainsdask.core.jit import kernel
 from chainsdask.features.sift import FLAT, ORIENTATIONS
-from chainsdask.jit import kernel
 
 # The samples along a strip: a share of the way from start to end, and then a distance onward, in units.
 SHARES = np.array([0, 0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1, 1], np.float32)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.jit import kernel
+from chainsdask.core.jit import kernel
 
 _ROWS_AT_ONCE, _QUERIES_AT_ONCE = 512, 512
 

@@ -6,8 +6,8 @@ here runs on the stored arrays as they are mapped, and a query's answer does not
 
 import numpy as np
 
+from chainsdask.core.jit import kernel
 from chainsdask.index.vectors import DIMENSIONS
-from chainsdask.jit import kernel
 
 DEGREE = 16
 # An edge is dropped when a kept neighbour is this much closer to its far end, in squared distance.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from chainsdask.core.method import Bundle
 from chainsdask.index.exact import nearest
 from chainsdask.index.graph import walk
 from chainsdask.index.vectors import STEPS
-from chainsdask.method import Bundle
 
 _STARTS = 4
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from chainsdask.core.jit import slow_to_compile
+from chainsdask.core.method import Bundle, TaskRunner, stacked_of
 from chainsdask.index.exact import nearest
 from chainsdask.index.graph import search_graph
-from chainsdask.jit import slow_to_compile
-from chainsdask.method import Bundle, Stacked, Workshop
 
 MOST_EXACT_ROWS = 50_000
 MOST_SHARD_ROWS = 50_000
@@ -26,18 +26,18 @@ _GRAPH_NEIGHBOURS = 16
 
 
 def build_index(
-    pieces: Sequence[Bundle], workshop: Workshop, shard_rows: int = MOST_SHARD_ROWS, exact_rows: int = MOST_EXACT_ROWS
+    pieces: Sequence[Bundle], runner: TaskRunner, shard_rows: int = MOST_SHARD_ROWS, exact_rows: int = MOST_EXACT_ROWS
 ) -> dict[str, Any]:
     """The arrays of an `Index` over the `vectors` of all `pieces`, whose rows are numbered end to end."""
     total = sum(len(piece["vectors"]) for piece in pieces)
     if total <= min(exact_rows, shard_rows):
-        return {"vectors": Stacked(pieces, "vectors")}
-    (layout,) = workshop.map("divide the index", _divide, [(pieces, -(-total // shard_rows))])
-    routes = workshop.map("route features", _route, [(piece, layout) for piece in pieces])
-    (numbering,) = workshop.map("number the rows", _number, [(routes,)])
+        return {"vectors": stacked_of(pieces, "vectors")}
+    (layout,) = runner.map("divide the index", _divide, [(pieces, -(-total // shard_rows))])
+    routes = runner.map("route features", _route, [(piece, layout) for piece in pieces])
+    (numbering,) = runner.map("number the rows", _number, [(routes,)])
     jobs = [(routes, numbering, layout, shard) for shard in np.unique(layout["shard"]).tolist()]
-    shards = workshop.map("build pynndescent shards", _build_shard, jobs)
-    return {key: Stacked(shards, key) for key in ("vectors", "edges", "origin", "entries", "shard_rows")}
+    shards = runner.map("build pynndescent shards", _build_shard, jobs)
+    return {key: stacked_of(shards, key) for key in ("vectors", "edges", "origin", "entries", "shard_rows")}
 
 
 def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def _divide(pieces: Sequence[Bundle], shards: int) -> Bundle:
     rng, total = np.random.default_rng(0), sum(len(piece["vectors"]) for piece in pieces)
     cells = min(max(_MOST_CELLS, 8 * shards), max(total // 100, shards))
     share = cells * _SAMPLES_A_CELL / total
-    sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in Stacked(pieces, "vectors")]).astype(
+    sample = np.concatenate([rows[rng.random(len(rows)) < share] for rows in stacked_of(pieces, "vectors")]).astype(
         np.float32
     )
     centres = sample[rng.choice(len(sample), cells, replace=False)]

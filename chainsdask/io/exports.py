@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.records import Frame, Results
 from chainsdask.evaluation.points import poses_in
 from chainsdask.io.tables import COLUMNS, as_text, csv_line, detection_lines, open_text, printable, results_table
-from chainsdask.records import Frame, Results
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,5 +1,6 @@
 """Frames of any source: a still image, a TIFF stack, a video, or a folder that stands for a sequence."""
 
+import dataclasses
 import functools
 import hashlib
 import os
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
+from chainsdask.core.records import Frame
+from chainsdask.core.storable import Packed, Record
 from chainsdask.io import images
 from chainsdask.io.guard import DecoderDiedError, guarded, patience
 from chainsdask.io.paths import images_in, is_stack, is_video
-from chainsdask.records import Frame
 
 _SLOWEST_BYTES_A_SECOND = 200_000
 _IDENTIFYING_BYTES = 4 << 20
@@ -28,7 +30,32 @@ class Decoded(NamedTuple):
     fault: str = ""
 
 
-def index_of(path: str) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True, eq=False)
+class FrameIndex(Record):
+    """What `read_frames` needs to know of a source."""
+
+    count: int = 1
+    seekable: bool = True
+    fault: str = ""
+    """What is wrong with the source as a whole, if anything."""
+    rate: float | None = None
+    """Frames a second, on average. None if the frames have no times."""
+    pixel_aspect: float = 1.0
+    """A pixel's width over its height, in the upright frame."""
+    details: Packed | None = None
+
+
+STILL = FrameIndex()
+
+
+def index_of(path: str) -> FrameIndex:
+    found = _index_of(path)
+    stamps = found.get("stamps", ())
+    rate = float((len(stamps) - 1) / ((stamps[-1] - stamps[0]) * found["tick"])) if len(stamps) > 1 else None
+    return FrameIndex(found["count"], found.get("seekable", True), found.get("fault", ""), rate, 1.0, Packed(found))
+
+
+def _index_of(path: str) -> dict[str, Any]:
     """What `read_frames` needs to know of a source. `count` is its number of frames."""
     if os.path.isdir(path):
         return {"count": len(images_in(Path(path)))}
@@ -39,9 +66,9 @@ def index_of(path: str) -> dict[str, Any]:
     return index
 
 
-def read_frames(path: str, index: dict[str, Any], numbers: Sequence[int]) -> Iterator[Decoded]:
+def read_frames(path: str, known: FrameIndex, numbers: Sequence[int]) -> Iterator[Decoded]:
     """One entry for each of the rising `numbers`, readable or not."""
-    position = deaths = 0
+    index, position, deaths = dict(known.details.fields) if known.details else {}, 0, 0
     while position < len(numbers):
         start, fault = position, "the frame is damaged or missing"
         try:
@@ -64,7 +91,7 @@ def read_frames(path: str, index: dict[str, Any], numbers: Sequence[int]) -> Ite
 
 def read_frame(frame: Frame) -> np.ndarray:
     """One frame's RGB pixels."""
-    index = _cached_index(frame.source, fingerprint(frame.source)) if is_video(frame.source) else {}
+    index = _cached_index(frame.source, fingerprint(frame.source)) if is_video(frame.source) else STILL
     (decoded,) = read_frames(frame.source, index, [frame.number])
     if decoded.image is None:
         raise UnreadableError(decoded.fault)
@@ -83,7 +110,7 @@ def fingerprint(path: str) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _cached_index(path: str, _fingerprint: str) -> dict[str, Any]:
+def _cached_index(path: str, _fingerprint: str) -> FrameIndex:
     return index_of(path)
 
 

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar, cast
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
 
 _Item = TypeVar("_Item")
 _WATCHDOG_STATUS = 1

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
 
 MOST_PIXELS = 150_000_000
 

@@ -1,11 +1,12 @@
 """What a user may name as input, as a list of sources."""
 
+import dataclasses
 import glob
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 from chainsdask.io.labels import mot, plain, read_labels, voc
 from chainsdask.io.labels.text import read_text
 from chainsdask.io.paths import StrPath, is_image, is_video, media_under
@@ -13,8 +14,17 @@ from chainsdask.io.paths import StrPath, is_image, is_video, media_under
 _LISTS = (".txt", ".lst", ".list")
 
 
-def find_sources(inputs: Iterable[StrPath]) -> dict[str, list[int] | None]:
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    sources: dict[str, list[int] | None]
     """Each source's resolved path, in order, with the frames that a label file names, or None for all of them."""
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Folders and links that could not be looked into, each with the reason."""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """Lines for the user, which count and name the files that were skipped."""
+
+
+def find_sources(inputs: Iterable[StrPath]) -> Inputs:
     sources: dict[str, set[int] | None] = {}
     for name in inputs:
         found = list(_expand(os.fspath(name)))
@@ -28,7 +38,7 @@ def find_sources(inputs: Iterable[StrPath]) -> dict[str, list[int] | None]:
                 known.add(number)
     if not sources:
         raise UsageError("no input was given")
-    return {path: None if numbers is None else sorted(numbers) for path, numbers in sorted(sources.items())}
+    return Inputs({path: None if numbers is None else sorted(numbers) for path, numbers in sorted(sources.items())})
 
 
 def _expand(name: str) -> Iterator[tuple[StrPath, int | None]]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from chainsdask.core.records import Results
 from chainsdask.io.exports import deeplabcut_table, write_deeplabcut
-from chainsdask.records import Results
 
 
 def image_path(project: Path, recording: str, number: int) -> Path:

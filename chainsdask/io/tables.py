@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from chainsdask.records import DETECTION, Results
+from chainsdask.core.records import DETECTION, Results
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ import av
 import cv2
 import numpy as np
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
 from chainsdask.io.images import check_size
 from chainsdask.io.paths import StrPath
 
@@ -170,7 +170,9 @@ def _numbered(path: str, index: Index, keyframe: int, first: int) -> Iterator[tu
         keyframe, back = keyframe - back, back * 2
 
 
-def write_video(path: StrPath, pictures: Iterable[np.ndarray], rate: float, size: tuple[int, int]) -> None:
+def write_video(
+    path: StrPath, pictures: Iterable[np.ndarray], rate: float, size: tuple[int, int], pixel_aspect: float = 1.0
+) -> None:
     """H.264, which browsers and slide shows play. Every RGB picture is stretched to `size`, made even."""
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options={"preset": "veryfast"})

@@ -3,10 +3,10 @@
 import dataclasses
 from pathlib import Path
 
-from chainsdask.errors import UsageError
-from chainsdask.features.backbone import backbone_arrays
+from chainsdask.core.errors import UsageError
+from chainsdask.core.method import Bundle
 from chainsdask.io.frames import fingerprint
-from chainsdask.method import Bundle
+from chainsdask.networks.dinov2 import backbone_arrays
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 _FILE = "model.safetensors"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.jit import inlined, kernel
+from chainsdask.core.jit import inlined, kernel
 
 
 def distance_transform(

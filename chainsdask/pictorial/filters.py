@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.jit import kernel
+from chainsdask.core.jit import kernel
 
 
 def responses(features: np.ndarray, filters: np.ndarray) -> np.ndarray:

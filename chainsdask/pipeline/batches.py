@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chainsdask.core.method import Bundle
+from chainsdask.core.records import FrameResult
 from chainsdask.io.frames import read_frames
-from chainsdask.method import Bundle
 from chainsdask.pipeline.planning import Batch, index_in
 from chainsdask.pipeline.progress import LATEST, Progress
-from chainsdask.records import FrameResult
 from chainsdask.report.drawing import draw_rows, encoded
 from chainsdask.store.bundles import write_bundle
 from chainsdask.store.folders import replacing

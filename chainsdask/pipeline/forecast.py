@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.pipeline.aggregation import MOST_TABLE_ROWS
 from chainsdask.pipeline.clusters.cluster import Where

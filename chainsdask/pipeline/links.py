@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from chainsdask.io.frames import Decoded, read_frames
-from chainsdask.linking import MEMORY, link_objects, link_parts, stretches
+from chainsdask.linking.video import MEMORY, link_objects, link_parts, stretches
 from chainsdask.pipeline.model import Model
 from chainsdask.pipeline.planning import index_in
 from chainsdask.pipeline.references import NO_BOXES

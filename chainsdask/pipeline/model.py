@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from chainsdask.catalogue import method_named
-from chainsdask.errors import ChainsdaskError, UsageError
+from chainsdask.core.errors import ChainsdaskError, UsageError
+from chainsdask.core.method import Detector, Scan, within
+from chainsdask.core.records import no_guess
+from chainsdask.core.storable import Packed
 from chainsdask.io.images import as_rgb
 from chainsdask.io.paths import StrPath
 from chainsdask.io.tables import table_of
-from chainsdask.method import Detector, Scan, within
 from chainsdask.pipeline.clusters.tasks import call
-from chainsdask.records import no_guess
+from chainsdask.pipeline.methods import load_detector, load_finder
+from chainsdask.store import format1_chains, format1_pictorial
 from chainsdask.store.models import read_model
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from chainsdask.chains.parts.explanation import FeatureGraph
+    from chainsdask.chains.keypoints.explanation import FeatureGraph
 
 
 class Model:
@@ -42,13 +44,20 @@ class Model:
 
     @functools.cached_property
     def detector(self) -> Detector:
-        return method_named(self.method).load(within(self.arrays, "detector"))
+        return load_detector(self.method, self.header["finds"], self._packed("detector"))
 
     @functools.cached_property
     def _finder(self) -> Any:
-        from chainsdask.anchors.finder import Finder
+        return load_finder(self._packed("finder"), self.detector)
 
-        return Finder(within(self.arrays, "finder"), self.detector)
+    def _packed(self, name: str) -> Packed:
+        fields = within(self.arrays, name)
+        if self.header["format"] == 1:
+            if name == "finder":
+                return Packed(format1_chains.finder(fields))
+            old = format1_chains if self.method in ("chains", "star") else format1_pictorial
+            return Packed(old.detector(fields, self.header))
+        return Packed(fields)
 
     def check_references(self, given: bool) -> None:
         if given and self.header["reference"] is None:
@@ -81,8 +90,8 @@ class Model:
 
     def graph(self, image: ArrayLike, reference: ArrayLike | None = None) -> "FeatureGraph":
         """S, A and D of a chains model of parts, for one image and its first reference."""
-        from chainsdask.chains.parts.detector import PartDetector
-        from chainsdask.chains.parts.explanation import FeatureGraph
+        from chainsdask.chains.keypoints.detector import PartDetector
+        from chainsdask.chains.keypoints.explanation import FeatureGraph
 
         if not isinstance(self.detector, PartDetector):
             raise UsageError(f"{self.path}: only a chains or star model of parts has a feature graph")

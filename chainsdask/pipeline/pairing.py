@@ -9,10 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from chainsdask.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError
+from chainsdask.core.records import Frame
 from chainsdask.io.frames import read_frame
 from chainsdask.io.paths import images_in
-from chainsdask.records import Frame
 from chainsdask.store.runs import Source
 
 # Root mean square, in grey levels, between thumbnails: well above what compression changes.

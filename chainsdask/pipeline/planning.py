@@ -6,12 +6,13 @@ import math
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from chainsdask.errors import DamagedError, UnreadableError, UsageError
-from chainsdask.io.frames import fingerprint, index_of
+from chainsdask.core.errors import DamagedError, UnreadableError, UsageError
+from chainsdask.core.sequences import batches
+from chainsdask.core.storable import Packed, flatten
+from chainsdask.io.frames import STILL, FrameIndex, fingerprint, index_of
 from chainsdask.io.paths import is_stack, is_video
-from chainsdask.method import batches
 from chainsdask.pipeline.session import Session
 from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import sweep, write_group
@@ -108,9 +109,13 @@ def _cut(numbers: Sequence[int], seekable: bool) -> list[Sequence[int]]:
     return [numbers[i * len(numbers) // count : (i + 1) * len(numbers) // count] for i in range(count)]
 
 
-def index_in(folder: Path, source: Source) -> dict[str, Any]:
+def index_in(folder: Path, source: Source) -> FrameIndex:
     """What `read_frames` needs for a source of a planned run."""
-    return {} if source.still else dict(StoredBundle(folder / "sequences" / source.key / "index").verify())
+    return (
+        STILL
+        if source.still
+        else Packed(StoredBundle(folder / "sequences" / source.key / "index").verify()).unpack(FrameIndex)
+    )
 
 
 def _survey_sequences(folder: Path | None, sources: Sequence[Source]) -> list[_Survey | None]:
@@ -120,11 +125,11 @@ def _survey_sequences(folder: Path | None, sources: Sequence[Source]) -> list[_S
         home = folder and folder / "sequences" / source.key
         try:
             stored = home and _whole(home / "index")
-            index = dict(stored) if stored else index_of(source.path)
+            index = Packed(stored).unpack(FrameIndex) if stored else index_of(source.path)
         except UnreadableError as error:
             surveys.append(_Survey(0, False, str(error), {}))
             continue
-        if is_stack(source.path) and index["count"] == 1:
+        if is_stack(source.path) and index.count == 1:
             surveys.append(None)
             continue
         done = {}
@@ -132,14 +137,14 @@ def _survey_sequences(folder: Path | None, sources: Sequence[Source]) -> list[_S
             write_group(home)
             sweep(home)
             if not stored:
-                write_bundle(home / "index", index)
+                write_bundle(home / "index", flatten(index))
             for path in home.glob("[0-9]*-[0-9]*"):
                 # A frame that could not be read is tried again, since the cause may have been passing.
                 if (batch := _whole(path)) and not batch["faults"]:
                     done[f"sequences/{source.key}/{path.name}"] = int(batch["offsets"][-1])
                 else:
                     shutil.rmtree(path)
-        surveys.append(_Survey(index["count"], index.get("seekable", True), index.get("fault", ""), done))
+        surveys.append(_Survey(index.count, index.seekable, index.fault, done))
     return surveys
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.records import boxes_of
 from chainsdask.io.labels import read_labels
 from chainsdask.io.paths import StrPath
-from chainsdask.records import boxes_of
 from chainsdask.store.runs import BatchReader, Source, StoredRun, key_of
 
 NO_BOXES = np.zeros((0, 4))

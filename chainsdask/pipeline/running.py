@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 from chainsdask.pipeline.aggregation import FAILURES, TABLE, aggregate
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.planning import Plan

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from chainsdask.errors import UsageError
-from chainsdask.method import Scan
+from chainsdask.core.errors import UsageError
+from chainsdask.core.method import Scan
+from chainsdask.core.records import DETECTION, no_guess
 from chainsdask.pipeline.model import Model
-from chainsdask.records import DETECTION, no_guess
 
 Crop = tuple[int, int, int, int]
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 from chainsdask.io.paths import StrPath
 from chainsdask.pipeline.progress import STATUS
 from chainsdask.store.lock import holder_of

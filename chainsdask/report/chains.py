@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from chainsdask import boxes
+from chainsdask.chains.keypoints.explanation import FeatureGraph
 from chainsdask.chains.objects.detector import ObjectDetector
-from chainsdask.chains.parts.explanation import FeatureGraph
+from chainsdask.core import boxes
+from chainsdask.core.method import Scan
 from chainsdask.features.lattice import UNIT
-from chainsdask.method import Scan
 from chainsdask.report.drawing import WHITE, Canvas, colour_of, heat_colours
 
 PANEL = 480

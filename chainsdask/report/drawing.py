@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from chainsdask.errors import UsageError
-from chainsdask.method import batches
+from chainsdask.core.errors import UsageError
+from chainsdask.core.sequences import batches
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 Colour = tuple[int, int, int]

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from chainsdask.pictorial.objects.component import PART_SIDE, Component
-from chainsdask.pictorial.objects.detector import TemplateDetector
-from chainsdask.pictorial.tree.detector import CELLS_A_UNIT, SIDE, TreeDetector
+from chainsdask.pictorial.dpm.component import PART_SIDE, Component
+from chainsdask.pictorial.dpm.detector import TemplateDetector
+from chainsdask.pictorial.mixture.detector import CELLS_A_UNIT, SIDE, TreeDetector
 from chainsdask.report.chains import PANEL
 from chainsdask.report.drawing import WHITE, Canvas, colour_of
 

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from chainsdask.errors import DamagedError
-from chainsdask.method import Bundle, Stacked
+from chainsdask.core.errors import DamagedError
+from chainsdask.core.storable import Fields, Stacked
 
 UNFINISHED = ".unfinished-"
 _SMALLEST_MAPPED = 1 << 20
@@ -94,7 +94,7 @@ class StoredBundle(Mapping[str, Any]):
         return True
 
 
-def write_bundle(path: Path, bundle: Bundle) -> StoredBundle:
+def write_bundle(path: Path, bundle: Fields) -> StoredBundle:
     """Store `bundle` at `path`, which must be named for its content: a whole bundle already there is kept."""
     import zarr  # Slow to import, and readers do without it.
 

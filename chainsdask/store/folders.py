@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from chainsdask.errors import DamagedError, UsageError
+from chainsdask.core.errors import DamagedError, UsageError
+from chainsdask.core.version import __version__
 from chainsdask.store.bundles import UNFINISHED
-from chainsdask.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from chainsdask.errors import ChainsdaskError, UsageError
+from chainsdask.core.errors import ChainsdaskError, UsageError
 
 SILENCE = 60.0
 _HEARTBEAT = 5.0

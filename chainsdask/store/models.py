@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, sweep, write_header
 

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from chainsdask.errors import DamagedError, UsageError
-from chainsdask.method import Bundle
-from chainsdask.records import DETECTION, KEYS, VALUES, FrameResult, Results
+from chainsdask.core.errors import DamagedError, UsageError
+from chainsdask.core.method import Bundle
+from chainsdask.core.records import DETECTION, KEYS, VALUES, FrameResult, Results
 from chainsdask.store.bundles import StoredBundle
 from chainsdask.store.folders import read_header, write_group
 

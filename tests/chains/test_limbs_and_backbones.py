@@ -8,23 +8,23 @@ import pytest
 from safetensors.numpy import save_file
 
 import chainsdask
-from chainsdask import drawn
+from chainsdask.training import synthetic
 from tests.support import SMALL_PARTS, tiny_dinov2
 
 
 def hands_found(model, scenes):
     found = [model.predict(scene.image, scene.boxes).loc[1, ["x", "y"]] for scene in scenes]
-    return np.linalg.norm(np.array(found, float) - [scene.poses[0, 1] for scene in scenes], axis=1) < drawn.FACE / 2
+    return np.linalg.norm(np.array(found, float) - [scene.poses[0, 1] for scene in scenes], axis=1) < synthetic.FACE / 2
 
 
 def test_limbs_alone_tell_the_joined_hand_from_decoys(data, where, tmp_path, rng):
     labels, settings = data / "people-train.json", SMALL_PARTS | {"radius": 4.3, "gain": 0}
     model = chainsdask.train(labels, tmp_path, reference=labels, settings=settings, **where)
-    scenes = [drawn.people(rng) for _ in range(40)]
+    scenes = [synthetic.people(rng) for _ in range(40)]
     assert model.chosen["limb_weight"] > 0
     assert hands_found(model, scenes).mean() >= 0.9
     graph = model.graph(scenes[0].image, scenes[0].boxes)
-    np.testing.assert_allclose(graph.limbs[graph.limb_odds.argmax()], scenes[0].poses[0], atol=drawn.FACE / 2)
+    np.testing.assert_allclose(graph.limbs[graph.limb_odds.argmax()], scenes[0].poses[0], atol=synthetic.FACE / 2)
     misses = []
     for scene, turn in zip(scenes, rng.uniform(0, 2 * np.pi, 20)):
         look = model.detector.examine(scene.image, scene.boxes[0])[0]
@@ -50,8 +50,8 @@ def test_a_backbone_is_stored_in_the_model_and_its_features_are_reused(data, whe
     for unneeded in ("weights", "model/features"):
         shutil.rmtree(tmp_path / unneeded)
     model = chainsdask.load_model(tmp_path / "model")
-    assert hands_found(model, [drawn.people(rng, decoys=0) for _ in range(10)]).all()
-    assert model.predict(drawn.people(rng).image, (5000, 5000, 24, 24))["x"].isna().all()
+    assert hands_found(model, [synthetic.people(rng, decoys=0) for _ in range(10)]).all()
+    assert model.predict(synthetic.people(rng).image, (5000, 5000, 24, 24))["x"].isna().all()
 
 
 def test_wrong_weights_are_named(data, where, tmp_path):

@@ -3,10 +3,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from chainsdask.core.labels import Instance
+from chainsdask.core.records import box_rows, boxes_of, no_guess, point_rows
 from chainsdask.evaluation.frames import frame_summary, match_objects, match_parts
 from chainsdask.evaluation.ranking import match_poses, ranking_summary
 from chainsdask.evaluation.tracks import count_track, track_summary
-from chainsdask.records import Instance, box_rows, boxes_of, no_guess, point_rows
 
 COCO_PARTS = [
     "nose",

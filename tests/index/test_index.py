@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chainsdask.core.method import InlineRunner, gathered
 from chainsdask.index.density import neighbour_weights
 from chainsdask.index.exact import nearest
 from chainsdask.index.search import Index
 from chainsdask.index.shards import build_index
 from chainsdask.index.vectors import quantised
-from chainsdask.method import Bench, gathered
 
 
 @given(st.integers(1, 1200), st.integers(1, 30), st.integers(0, 99))
@@ -30,7 +30,7 @@ def cloud():
 
 
 def index_of(rows, shard_rows):
-    return gathered(build_index([{"vectors": piece} for piece in np.array_split(rows, 5)], Bench(), shard_rows))
+    return gathered(build_index([{"vectors": piece} for piece in np.array_split(rows, 5)], InlineRunner(), shard_rows))
 
 
 def recall(found, true):
@@ -40,7 +40,10 @@ def recall(found, true):
 def test_shards_match_a_single_pynndescent_graph_s_recall(compiled_shards, cloud):
     rows, queries = cloud
     true = nearest(rows, queries, 25)[0]
-    single, sharded = gathered(build_index([{"vectors": rows}], Bench(), len(rows), exact_rows=0)), index_of(rows, 2500)
+    single, sharded = (
+        gathered(build_index([{"vectors": rows}], InlineRunner(), len(rows), exact_rows=0)),
+        index_of(rows, 2500),
+    )
     assert (len(single["shard_rows"]), len(sharded["shard_rows"])) == (1, 8)
     assert sharded["shard_rows"].max() < 2 * 2500
     assert sorted(sharded["origin"]) == list(range(len(rows)))

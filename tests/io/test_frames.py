@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from chainsdask.errors import UnreadableError, UsageError
+from chainsdask.core.errors import UnreadableError, UsageError
+from chainsdask.core.records import Frame
 from chainsdask.io.frames import index_of, read_frame, read_frames
 from chainsdask.io.guard import guarded
 from chainsdask.io.images import image_size
 from chainsdask.io.inputs import find_sources, parse_frames
-from chainsdask.records import Frame
 from tests.support import number_shown, numbered_frame, save_image, write_numbered
 
 
@@ -35,7 +35,7 @@ def shown(path, numbers):
 )
 def test_frame_n_is_the_nth_decoded_frame_however_the_work_is_split(tmp_path, name, codec, options):
     path = write_numbered(tmp_path / name, 130, codec, options=options)
-    assert index_of(str(path))["count"] == 130
+    assert index_of(str(path)).count == 130
     for numbers in (range(130), range(19, 23), range(40, 61), range(127, 130), range(3, 130, 47)):
         assert shown(path, numbers) == list(numbers)
 
@@ -54,7 +54,7 @@ def test_a_wrong_frame_count_in_the_header_is_ignored(tmp_path):
     for tag, offset in ((b"avih", 24), (b"strh", 40)):
         struct.pack_into("<I", raw, raw.index(tag) + offset, 500)
     (tmp_path / "clip.avi").write_bytes(raw)
-    assert index_of(str(tmp_path / "clip.avi"))["count"] == 50
+    assert index_of(str(tmp_path / "clip.avi")).count == 50
 
 
 def test_rotation_metadata_is_applied(tmp_path):
@@ -138,7 +138,7 @@ def test_colour_modes(tmp_path, mode, suffix):
 def test_a_tiff_stack_is_a_sequence(tmp_path):
     first, *rest = (Image.fromarray(numbered_frame(n)[..., 0].astype(np.uint16) * 16) for n in range(1, 7))
     first.save(tmp_path / "stack.tif", save_all=True, append_images=rest, compression="tiff_lzw")
-    assert index_of(str(tmp_path / "stack.tif"))["count"] == 6
+    assert index_of(str(tmp_path / "stack.tif")).count == 6
     assert shown(tmp_path / "stack.tif", [0, 4, 5]) == [1, 5, 6]
 
 
@@ -186,10 +186,10 @@ def test_inputs_of_every_kind(tmp_path):
     for other in ("a/notes.txt", "a/._1.png", "a/Thumbs.db"):
         (tmp_path / other).write_text("x")
     (tmp_path / "list.txt").write_text("a/1.png\r\n\r\n# none\r\na/gone.png\r\n")
-    assert list(find_sources([tmp_path / "a", tmp_path / "a/1.png"])) == sorted(paths)
-    assert list(find_sources([f"{tmp_path}/**/*.jpg"])) == [paths[1]]
-    assert list(find_sources([tmp_path / "list.txt"])) == [paths[0], str(tmp_path / "a/gone.png")]
-    assert number_shown(read_frame(Frame(*find_sources([paths[2]])))) == 3
+    assert list(find_sources([tmp_path / "a", tmp_path / "a/1.png"]).sources) == sorted(paths)
+    assert list(find_sources([f"{tmp_path}/**/*.jpg"]).sources) == [paths[1]]
+    assert list(find_sources([tmp_path / "list.txt"]).sources) == [paths[0], str(tmp_path / "a/gone.png")]
+    assert number_shown(read_frame(Frame(*find_sources([paths[2]]).sources))) == 3
     with pytest.raises(UsageError, match="no such file"):
         find_sources([tmp_path / "*.mp4"])
 
@@ -209,12 +209,12 @@ def test_frame_ranges():
 @pytest.mark.parametrize("suffix", ["mkv", "ts"])
 def test_packets_lost_from_a_container_do_not_shift_later_frames(tmp_path, suffix):
     path = write_numbered(tmp_path / f"clip.{suffix}", 2000)
-    assert not index_of(str(path))["fault"]
+    assert not index_of(str(path)).fault
     raw = bytearray(path.read_bytes())
     raw[len(raw) // 2 : len(raw) // 2 + len(raw) // 25] = bytes(len(raw) // 25)
     path.write_bytes(raw)
     found = shown(path, range(2000))
-    assert "damaged" in index_of(str(path))["fault"]
+    assert "damaged" in index_of(str(path)).fault
     assert 0 < found.count(None) < 600
     assert found[-20:] == list(range(1980, 2000))
     assert all(value in (None, number) for number, value in enumerate(found))

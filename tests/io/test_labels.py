@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.records import Frame
 from chainsdask.io.labels import read_labels
-from chainsdask.records import Frame
 from tests.support import save_image
 
 DLC = """scorer,me,me,me,me

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chainsdask.pictorial.distance import distance_transform
+from chainsdask.pictorial.dpm.component import Component
+from chainsdask.pictorial.dpm.scanning import hits_on, levels_of
 from chainsdask.pictorial.filters import responses
-from chainsdask.pictorial.objects.component import Component
-from chainsdask.pictorial.objects.scanning import hits_on, levels_of
 from chainsdask.pictorial.trees import MaxSum, log_marginals, rooted, through_table
 
 sides, seeds = st.integers(1, 9), st.integers(0, 9999)

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import chainsdask
-from chainsdask import boxes, drawn
-from chainsdask.method import Scan
-from chainsdask.records import boxes_of
+from chainsdask.core import boxes
+from chainsdask.core.method import Scan
+from chainsdask.core.records import boxes_of
+from chainsdask.training import synthetic
 from tests.support import rows_of, save_image, stored_batches, table_of
 
 
@@ -37,18 +38,18 @@ def test_templates_find_objects(template_model, data, where, tmp_path):
     ids=["smaller than the window", "cut by the border", "fine stride"],
 )
 def test_awkward_objects(template_model, rng, size, box, scan):
-    image = drawn.backdrop(rng, *size)
-    drawn.draw_object(image, 0, box, (60, 40, 90))
+    image = synthetic.backdrop(rng, *size)
+    synthetic.draw_object(image, 0, box, (60, 40, 90))
     best = boxes_of(template_model.rows(image, None, scan)[:1])
     assert boxes.overlaps(best, boxes.clipped(np.array([box], float), image.shape)) > 0.6
     assert not len(template_model.predict(np.zeros((3, 3), np.uint8)).query("score > 0.5"))
 
 
 def test_a_crowd_of_one_size_is_found_whole(template_model, rng):
-    image = drawn.backdrop(rng, 720, 480)
+    image = synthetic.backdrop(rng, 720, 480)
     crowd = np.array([(10 + 100 * x, 10 + 58 * y, 80, 40) for x, y in np.ndindex(7, 8)], float)
     for box in crowd.tolist():
-        drawn.draw_object(image, 0, box, (60, 40, 90))
+        synthetic.draw_object(image, 0, box, (60, 40, 90))
     found = boxes_of(template_model.rows(image, None, Scan())[: len(crowd)])
     assert (boxes.overlaps(crowd, found).max(1) > 0.5).mean() > 0.95
 
@@ -83,7 +84,7 @@ def save_sequence(folder, scenes):
 
 def test_springs_prevent_the_switches_of_independent_trackers(tmp_path, where):
     frames, truths = zip(
-        *(save_sequence(tmp_path / str(seed), drawn.crossing(np.random.default_rng(seed))) for seed in range(4))
+        *(save_sequence(tmp_path / str(seed), synthetic.crossing(np.random.default_rng(seed))) for seed in range(4))
     )
     figures = {}
     for name, settings in (("springs", {}), ("independent", {"springs": 0})):
@@ -94,14 +95,14 @@ def test_springs_prevent_the_switches_of_independent_trackers(tmp_path, where):
 
 
 def test_tracking_follows_growth_hiding_and_leaving_and_resumes(tmp_path, where, rng):
-    world, scenes = drawn.backdrop(rng, 260, 200), []
+    world, scenes = synthetic.backdrop(rng, 260, 200), []
     for n in range(270):
         image = world.copy()
         found = np.array([[20 + 0.3 * n, 20, 50 + 0.1 * n, 25 + 0.05 * n], [10 + 1.5 * n, 120, 30, 54]])
-        drawn.draw_object(image, 0, found[0].tolist(), (40, 40, 90))
+        synthetic.draw_object(image, 0, found[0].tolist(), (40, 40, 90))
         if not 40 <= n < 50:
-            drawn.draw_object(image, 1, found[1].tolist(), (90, 40, 40))
-        scenes.append(drawn.Scene(image, found))
+            synthetic.draw_object(image, 1, found[1].tolist(), (90, 40, 40))
+        scenes.append(synthetic.Scene(image, found))
     frames, truth = save_sequence(tmp_path, scenes)
     table = chainsdask.track(frames, truth, tmp_path / "run", **where).table().set_index(["instance", "frame"])
     for instance, number in ((1, 269), (2, 100)):

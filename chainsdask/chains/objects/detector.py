@@ -6,17 +6,18 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.kernels import Kernels, matches_of, strengths_of
-from chainsdask.chains.objects.looking import MARGIN, STRIDE, Level, Recipe
+from chainsdask.chains.objects.features import MARGIN, STRIDE, Level, Recipe
 from chainsdask.chains.objects.voting import object_peaks
-from chainsdask.confidence import logistic
+from chainsdask.core import boxes
+from chainsdask.core.method import Bundle, Scan, within
+from chainsdask.core.suppression import final_rows
 from chainsdask.features.lattice import UNIT
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.index.search import Index
-from chainsdask.method import Bundle, Scan, within
-from chainsdask.objects import UNCALIBRATED, final_rows, scored
+from chainsdask.training.calibration import logistic
+from chainsdask.training.objects import UNCALIBRATED, scored
 
 # Half as many as for parts: an object has far more features to vote for it.
 _NEIGHBOURS = 12

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from chainsdask import boxes
 from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.jitter import relit
+from chainsdask.chains.feature_bank import piece_of
 from chainsdask.chains.learning import lesson_of
-from chainsdask.chains.memory import piece_of
-from chainsdask.chains.objects.looking import MARGIN, STRIDE, Level, Recipe
+from chainsdask.chains.objects.features import MARGIN, STRIDE, Level, Recipe
+from chainsdask.core import boxes
+from chainsdask.core.method import Bundle, Example
 from chainsdask.features.lattice import UNIT
 from chainsdask.features.pyramid import Pyramid, zooms_for
 from chainsdask.features.views import view_of
-from chainsdask.method import Bundle, Example
-from chainsdask.objects import boxes_in
+from chainsdask.training.augmentation import relit
+from chainsdask.training.objects import boxes_in
 
 # Features on an object within this ratio of the level's size are not background.
 _SIMILAR_SIZE = 1.55
@@ -134,7 +134,7 @@ def extract_piece(share: Share, encoder_arrays: Bundle) -> Bundle:
                     "on_object": voters.any(1),
                     "voters": voters,
                     "targets": seen.targets,
-                    "run": example.run,
+                    "run": example.group,
                     "example": number,
                 }
             )

@@ -8,18 +8,20 @@ import cv2
 import msgspec
 import numpy as np
 
-from chainsdask import boxes
 from chainsdask.chains.encoder import unit_rows
+from chainsdask.chains.feature_bank import build_memory
 from chainsdask.chains.kernels import Kernels
 from chainsdask.chains.learning import fit_encoder
-from chainsdask.chains.memory import build_memory
 from chainsdask.chains.objects.detector import ObjectDetector
 from chainsdask.chains.objects.extraction import Share, extract_lesson, extract_piece
-from chainsdask.chains.objects.looking import Recipe
-from chainsdask.chains.settings import ChainSettings, Effort
-from chainsdask.choosing import Fraction, Pixels, Ratio, fields_among, given_settings
-from chainsdask.method import Bundle, Example, Lesson, Scan, Trained, Workshop, batches, evenly, gathered, under, within
-from chainsdask.objects import (
+from chainsdask.chains.objects.features import Recipe
+from chainsdask.chains.settings import ChainSettings, TrainingBudget
+from chainsdask.core import boxes
+from chainsdask.core.method import Bundle, Example, Scan, TaskRunner, Trained, TrainingSet, gathered, under, within
+from chainsdask.core.sequences import batches, evenly
+from chainsdask.core.settings import Fraction, Pixels, Ratio, fields_among, given_settings
+from chainsdask.core.storable import Packed
+from chainsdask.training.objects import (
     assess_held_out,
     is_clipped,
     is_cropped,
@@ -29,7 +31,7 @@ from chainsdask.objects import (
     usable_boxes,
 )
 
-EFFORT = Effort(views=4000, steps=4000, rows=200_000)
+EFFORT = TrainingBudget(views=4000, steps=4000, rows=200_000)
 _MOST_EXAMPLES, _MOST_HELD = 1500, 160
 _MOST_COMPARED, _SAME_SCENE = 48, 0.75
 _PAPER_PATCH = 20
@@ -47,34 +49,34 @@ class Settings(ChainSettings):
     overlap: Fraction | None = None
 
 
-def check(lesson: Lesson) -> None:
+def check(lesson: TrainingSet) -> None:
     given_settings(Settings, lesson.settings)
 
 
-def train(lesson: Lesson, workshop: Workshop) -> Trained:
+def train(lesson: TrainingSet, runner: TaskRunner) -> Trained:
     fixed, classes = given_settings(Settings, lesson.settings), lesson.classes
     fitted, held = split_boxed(lesson.examples, classes)
-    recipe = _recipe(lesson, fixed, workshop)
-    effort = dataclasses.replace(EFFORT, **fields_among(Effort, fixed))
-    whole, partial = _learn(lesson.examples, fitted, classes, recipe, effort, workshop)
+    recipe = _recipe(lesson, fixed, runner)
+    effort = dataclasses.replace(EFFORT, **fields_among(TrainingBudget, fixed))
+    whole, partial = _learn(lesson.examples, fitted, classes, recipe, effort, runner)
     options = _kernel_options(recipe, fixed | ({"gain": 0.0} if lesson.method == "star" else {}))
     jobs = [(some, classes, partial, options) for some in batches(evenly(held, _MOST_HELD), 8)]
-    matches = workshop.map("validate", _validate, jobs)
-    (report,) = workshop.map("calibrate scores", _choose, [(matches, classes, len(options))])
+    matches = runner.map("validate", _validate, jobs)
+    (report,) = runner.map("calibrate scores", _choose, [(matches, classes, len(options))])
     kernels = options[report["choice"]]
     chosen = {"least_size": recipe.sizes[0], "most_size": recipe.sizes[1]} | vars(recipe) | vars(kernels)
     arrays = whole | {"kernels": dataclasses.asdict(kernels), "curve": report["curve"]}
-    return Trained(arrays, fields_among(Settings, chosen), report["validation"], report["threshold"])
+    return Trained(Packed(arrays), fields_among(Settings, chosen), report["validation"], report["threshold"])
 
 
-def _recipe(lesson: Lesson, fixed: dict[str, Any], workshop: Workshop) -> Recipe:
+def _recipe(lesson: TrainingSet, fixed: dict[str, Any], runner: TaskRunner) -> Recipe:
     labelled = usable_boxes(lesson.examples, lesson.classes)
     least, most = size_range(labelled)
     sizes = fixed.get("least_size", least), max(fixed.get("most_size", most), fixed.get("least_size", least))
     recipe = Recipe(2.5, sizes)
     if lesson.preset is None and not is_cropped(lesson.examples, lesson.classes):
         # From a few backgrounds, wide patches and colour would learn the scenes in place of the objects.
-        (scenes,) = workshop.map("compare scenes", _likeness, [(evenly(lesson.examples, _MOST_COMPARED),)])
+        (scenes,) = runner.map("compare scenes", _likeness, [(evenly(lesson.examples, _MOST_COMPARED),)])
         recipe = Recipe(2.0, sizes, context=1, colour=True) if scenes["likeness"] < _SAME_SCENE else recipe
     if lesson.preset == "paper":
         span = round(float(np.clip(np.median(boxes.sizes(labelled)) / _PAPER_PATCH, 2, 5)), 2)
@@ -97,8 +99,8 @@ def _learn(
     fitted: Sequence[Example],
     classes: Sequence[str],
     recipe: Recipe,
-    effort: Effort,
-    workshop: Workshop,
+    effort: TrainingBudget,
+    runner: TaskRunner,
 ) -> list[dict[str, Any]]:
     """The arrays of a model of all the examples, and of one of the fitted ones alone."""
     members, numbered = set(fitted), list(enumerate(examples))
@@ -113,22 +115,20 @@ def _learn(
         return [Share(some, classes, recipe, copies, each) for kind in kinds for some in kind], len(kinds[0])
 
     taught, inside = shares(evenly(numbered, _MOST_EXAMPLES), effort.views // 2, 20 * effort.views)
-    lessons = workshop.map("extract features", extract_lesson, [(share, None) for share in taught])
+    lessons = runner.map("extract features", extract_lesson, [(share, None) for share in taught])
     groups = [lessons, lessons[:inside]]
     if not recipe.paper:
-        (rough,) = workshop.map(
-            "learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4, effort.width)]
-        )
-        mined = workshop.map("mine misleading features", extract_lesson, [(share, rough) for share in taught])
+        (rough,) = runner.map("learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4, effort.width)])
+        mined = runner.map("mine misleading features", extract_lesson, [(share, rough) for share in taught])
         groups = [lessons + mined, lessons[:inside] + mined[:inside]]
     fits = [(group, 0 if recipe.paper else effort.steps, effort.width) for group in groups]
-    encoders = workshop.map("learn the embedding", fit_encoder, fits)
+    encoders = runner.map("learn the embedding", fit_encoder, fits)
     views = max(effort.rows // 100, 2 * len(usable_boxes(examples, classes)))
     remembered, inside = shares(numbered, views, effort.rows * (3 if recipe.paper else 1) // 2)
     models = []
     for encoder, tasks in zip(encoders, (remembered, remembered[:inside])):
-        pieces = workshop.map("embed features", extract_piece, [(share, encoder) for share in tasks])
-        memory = build_memory(pieces, workshop, by_ratio=recipe.selection == "ratio")
+        pieces = runner.map("embed features", extract_piece, [(share, encoder) for share in tasks])
+        memory = build_memory(pieces, runner, by_ratio=recipe.selection == "ratio")
         settings = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(Kernels())}
         models.append(settings | under("encoder", encoder) | under("memory", memory))
     return models

@@ -3,8 +3,8 @@
 import numpy as np
 
 from chainsdask.chains.graph import Matches
-from chainsdask.jit import kernel
-from chainsdask.method import Bundle
+from chainsdask.core.jit import kernel
+from chainsdask.core.method import Bundle
 
 _LEAST_VOTE = 2e-3
 _LEAST_HEIGHT = 0.05

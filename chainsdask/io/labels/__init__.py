@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Labels
 from chainsdask.io.labels import coco, deeplabcut, mot, plain, sleap, voc, yolo
 from chainsdask.io.labels.merging import merged
 from chainsdask.io.paths import StrPath
-from chainsdask.records import Labels
 
 FORMATS = (coco, plain, deeplabcut, voc, yolo, sleap, mot)
 

@@ -6,11 +6,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame, with_parts
 from chainsdask.io.labels.text import read_text
-from chainsdask.io.paths import Locator
-from chainsdask.records import Frame, Instance, Labels
 
 
 class _Image(msgspec.Struct):

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame, merged
 from chainsdask.io.labels.text import Row, read_numbers, read_table, separator_of
-from chainsdask.io.paths import Locator
-from chainsdask.records import Frame, Instance, Labels
 
 _HEADERS = ("scorer", "individuals", "bodyparts", "coords")
 # DeepLabCut's name for the owner of landmarks that belong to no animal.

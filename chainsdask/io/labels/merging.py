@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from chainsdask.errors import UsageError
-from chainsdask.records import Frame, Instance, Labels
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
 
 
 def merged(files: Sequence[tuple[Path, Labels]]) -> Labels:

@@ -9,10 +9,11 @@ import os
 import re
 from pathlib import Path
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
 from chainsdask.io.labels.text import read_numbers, read_table, separator_of
 from chainsdask.io.paths import images_in, is_video
-from chainsdask.records import Frame, Instance, Labels
 
 _NAME = "person"
 _CLASSED_COLUMNS = 9

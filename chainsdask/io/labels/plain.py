@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.text import Row, read_numbers, read_table, separator_of
-from chainsdask.io.paths import Locator, is_image, is_video
-from chainsdask.records import Frame, Instance, Labels
+from chainsdask.io.paths import is_image, is_video
 
 _NUMBERS = ("x", "y", "width", "height", "frame")
 

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame
-from chainsdask.io.paths import Locator, is_image, is_video
-from chainsdask.records import Frame, Instance, Labels
+from chainsdask.io.paths import is_image, is_video
 
 
 def claims(path: Path) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 
 MOST_BYTES = 512 << 20
 LARGEST_NUMBER = 1e9

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from xml.etree import ElementTree
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame
 from chainsdask.io.labels.text import LARGEST_NUMBER, check_length
-from chainsdask.io.paths import IMAGE_SUFFIXES, Locator
-from chainsdask.records import Frame, Instance, Labels
+from chainsdask.io.paths import IMAGE_SUFFIXES
 
 
 def claims(path: Path) -> bool:

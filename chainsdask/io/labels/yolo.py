@@ -12,11 +12,13 @@ import msgspec
 import numpy as np
 import yaml
 
-from chainsdask.errors import UnreadableError, UsageError
+from chainsdask.core.errors import UnreadableError, UsageError
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.core.records import Frame
 from chainsdask.io.images import image_size
+from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.text import Row, read_numbers, read_text
-from chainsdask.io.paths import Locator, is_image, media_under
-from chainsdask.records import Frame, Instance, Labels
+from chainsdask.io.paths import is_image, media_under
 
 _YAML = (".yaml", ".yml")
 

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from chainsdask.errors import ChainsdaskError, UsageError
+from chainsdask.core.errors import ChainsdaskError, UsageError
 from chainsdask.io.paths import StrPath
 from chainsdask.pipeline.clusters.commands import LOOPBACK
 from chainsdask.pipeline.clusters.profile import Profile, read_profile
@@ -161,7 +161,7 @@ class Cluster(contextlib.ExitStack):
         from distributed import Client
 
         from chainsdask.pipeline.clusters.starting import started
-        from chainsdask.pipeline.dashboard import show_on_dashboard
+        from chainsdask.web.dashboard import show_on_dashboard
 
         if self._client is None and self._address:
             try:

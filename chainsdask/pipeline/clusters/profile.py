@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from chainsdask.errors import UsageError
+from chainsdask.core.errors import UsageError
 from chainsdask.io.labels.text import read_text
 from chainsdask.io.paths import StrPath
 

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from chainsdask.errors import ChainsdaskError
+from chainsdask.core.errors import ChainsdaskError
 from chainsdask.pipeline.clusters import commands
 from chainsdask.pipeline.clusters.profile import Profile
 

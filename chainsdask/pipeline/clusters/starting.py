@@ -19,8 +19,8 @@ from typing import Any
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
-from chainsdask.caches import private_cache
-from chainsdask.errors import ChainsdaskError
+from chainsdask.core.caches import private_cache
+from chainsdask.core.errors import ChainsdaskError
 from chainsdask.pipeline.clusters import commands
 from chainsdask.pipeline.clusters.profile import Profile
 from chainsdask.pipeline.clusters.queues import Queue

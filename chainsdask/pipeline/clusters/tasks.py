@@ -51,7 +51,7 @@ def _in_turn(compiles: Compiles) -> Iterator[None]:
     """The first worker on each kind of CPU compiles the task by running it, while the others wait for its code."""
     import distributed
 
-    from chainsdask.jit import compiled_mark
+    from chainsdask.core.jit import compiled_mark
 
     mark = compiled_mark(compiles.name)
     if not mark.exists():

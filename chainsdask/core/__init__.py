@@ -1,0 +1,1 @@
+"""What every layer shares: records, boxes, poses, errors and the method interface."""

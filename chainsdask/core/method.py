@@ -1,0 +1,156 @@
+"""What a method must provide, and what the pipeline provides to it.
+
+A method is a module that fits `Method`. It sees images and arrays, and never Dask, Zarr or a file.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple, cast
+
+import numpy as np
+
+from chainsdask.core import poses
+from chainsdask.core.labels import Instance
+from chainsdask.core.storable import Packed, Record, Stacked, in_memory
+
+Bundle = Mapping[str, Any]
+"""Named values, each an array or something that JSON can hold."""
+
+Finds = Literal["parts", "objects"]
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A labelled frame. `read()` gives its RGB pixels; frames that may be near duplicates share a `group`."""
+
+    read: Callable[[], np.ndarray]
+    shape: tuple[int, int]
+    instances: Sequence[Instance]
+    group: int = 0
+    references: np.ndarray | None = None
+    """(n, 4) boxes that chains start from."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """All that a method learns from. `parts` is empty when the labels are boxes."""
+
+    examples: Sequence[Example]
+    parts: Sequence[str]
+    classes: Sequence[str]
+    method: str = "chains"
+    preset: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    backbone: Callable[[], Bundle] | None = None
+    """Gives the arrays of a pretrained `Backbone`, whose features are to join the descriptors."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The `plan` of a model that was trained in the same way on most of these frames."""
+    mirror_order: tuple[int, ...] | None = None
+    """Which part each becomes in a mirror, as the label files or the parts' names have it. None if that is unclear."""
+
+    @property
+    def finds(self) -> Finds:
+        return "parts" if self.parts else "objects"
+
+    @property
+    def has_several(self) -> bool:
+        """Whether some frame has the poses of several individuals."""
+        return any(len(poses.posed(example.instances)) > 1 for example in self.examples)
+
+    @property
+    def needs_anchor(self) -> bool:
+        """Whether individuals must be told apart, with no reference boxes to do that by."""
+        return bool(self.parts) and self.has_several and self.examples[0].references is None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A method's product: what it detects with, what it chose, and how it did on held-out frames."""
+
+    model: Packed
+    chosen: Mapping[str, Any]
+    validation: Mapping[str, Any]
+    threshold: float = 0.5
+    """The suggested least score of a detection worth keeping."""
+    plan: Mapping[str, Any] = field(default_factory=dict)
+    """What a later training with a few more frames needs, to make the same features and so reuse them."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How densely a detector searches, and how much it reports. None leaves a choice to the model."""
+
+    scale_step: float | None = None
+    stride: int | None = None
+    sizes: tuple[float, float] | None = None
+    part_boxes: bool = False
+    candidates: int = 1
+    """The most rows for each part: its own choice, and then the runners-up."""
+
+
+class Detector(Protocol):
+    def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
+        """The `records.DETECTION` rows of one RGB image."""
+
+
+class TaskRunner(Protocol):
+    """Runs a method's tasks in parallel, and keeps their results so that interrupted training resumes."""
+
+    def map(
+        self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
+    ) -> list[Result]:
+        """`task(*job)` for each job, in order. A task's result is a `Record`, and must depend on its arguments alone.
+
+        With `keep`, the results outlast the training, for the next one to reuse.
+        """
+
+    def say(self, message: str) -> None:
+        """Tell the user."""
+
+
+class Method(Protocol):
+    def check(self, training_set: TrainingSet) -> object:
+        """Refuse wrong settings, before any frame is read."""
+
+    def train(self, training_set: TrainingSet, runner: TaskRunner) -> Trained: ...
+
+    def load(self, model: Packed) -> Detector: ...
+
+
+def stacked_of(bundles: Sequence[Bundle], key: str) -> Stacked:
+    return Stacked([(bundle, key) for bundle in bundles])
+
+
+def within(bundle: Bundle, prefix: str) -> dict[str, Any]:
+    """The values that `under` filed under `prefix`."""
+    return {key.removeprefix(f"{prefix}."): bundle[key] for key in bundle if key.startswith(f"{prefix}.")}
+
+
+def under(prefix: str, bundle: Bundle) -> dict[str, Any]:
+    """The bundle's values, filed under `prefix`. A stored array is referred to, so that it is not sent with a task."""
+    stored = not isinstance(bundle, dict)
+    return {
+        f"{prefix}.{key}": Stacked([(bundle, key)]) if stored and isinstance(value, np.ndarray) else value
+        for key, value in bundle.items()
+    }
+
+
+def gathered(bundle: Bundle) -> dict[str, Any]:
+    """The bundle with its stacked arrays joined in memory."""
+    return {key: value.whole() if isinstance(value, Stacked) else value for key, value in bundle.items()}
+
+
+class InlineRunner:
+    """A runner that runs each task at once and keeps results in memory: for small jobs within a task."""
+
+    def map(
+        self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
+    ) -> list[Result]:
+        results: list[Any] = [task(*job) for job in jobs]
+        return [cast(Result, in_memory(one) if isinstance(one, Record) else gathered(one)) for one in results]
+
+    def say(self, message: str) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Identities, and paths over time."""

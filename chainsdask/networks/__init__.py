@@ -1,0 +1,1 @@
+"""Small networks, their training and their inference; and the pretrained backbone."""

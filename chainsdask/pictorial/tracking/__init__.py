@@ -1,1 +1,0 @@
-"""Structure-preserving tracking (Zhang and van der Maaten, 2013)."""

@@ -1,0 +1,1 @@
+"""What the methods' training shares: splits, augmentation, tuning and score calibration."""

@@ -1,0 +1,1 @@
+"""Pages that a running command serves."""

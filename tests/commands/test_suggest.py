@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import chainsdask
+from chainsdask.core.records import Frame
+from chainsdask.io.frames import read_frame
+from chainsdask.io.video import write_video
+from chainsdask.pipeline import planning
+from chainsdask.training import synthetic
+from tests.support import table_of
+
+
+def test_linking_carries_references_however_the_video_is_split(chains_model, where, tmp_path, rng, monkeypatch):
+    scene = synthetic.people(rng)
+    write_video(tmp_path / "slide.mp4", (np.roll(scene.image, n // 4, 1) for n in range(60)), 25, (240, 240))
+    boxed = [n for n in range(60) if not 17 <= n < 24]
+    images = [{"id": n, "file_name": "slide.mp4", "frame": n} for n in boxed]
+    notes = [{"image_id": n, "bbox": (scene.boxes[0] + (n // 4, 0, 0, 0)).tolist()} for n in boxed]
+    (tmp_path / "faces.json").write_text(json.dumps({"images": images, "annotations": notes}))
+
+    def run(name, **options):
+        return chainsdask.detect(
+            chains_model, tmp_path / "slide.mp4", tmp_path / name, reference=tmp_path / "faces.json", **options, **where
+        )
+
+    assert run("plain").table()["x"].isna().sum() == 7 * 2
+    whole = run("whole", link=True)
+    expected = scene.poses[0] + np.array([[(n // 4, 0)] for n in range(60)])
+    np.testing.assert_allclose(whole.table()[["x", "y"]], expected.reshape(-1, 2), atol=4)
+    monkeypatch.setattr(planning, "_FEWEST_FRAMES", 20)
+    assert table_of(run("split", link=True).path) == table_of(whole.path)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("split/sequences/*/linked/*-*/values/c.0.0")}
+    assert len(written) == 3
+    run("split", link=True)
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    min(written).write_bytes(b"")
+    assert table_of(run("split", link=True).path) == table_of(whole.path)
+
+
+def test_suggest_writes_varied_frames_as_a_project(film, where, tmp_path):
+    paths = chainsdask.suggest(film[0], 6, tmp_path, parts="head,hand", **where)
+    numbers = [int(path.stem[3:]) for path in paths]
+    assert len({number % 30 for number in numbers}) == 6
+    np.testing.assert_array_equal(read_frame(Frame(str(paths[2]))), read_frame(Frame(str(film[0]), numbers[2])))
+    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["bodyparts"] == ["head", "hand"]
+
+
+def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, where, tmp_path):
+    first = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
+    with pytest.raises(chainsdask.UsageError):
+        chainsdask.train(tmp_path, tmp_path / "model", **where)
+    (first[0].parent / "CollectedData_me.csv").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    second = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
+    assert all(path.read_bytes() == content for path, content in before.items())
+    predictions = pd.read_hdf(first[0].parent / "machinelabels-iter1.h5")
+    lowest = film_run.table().groupby("frame")["score"].min()
+    assert [name for *_, name in predictions.index] == [path.name for path in second]
+    assert lowest[[int(path.stem[3:]) for path in first]].max() < lowest.median()

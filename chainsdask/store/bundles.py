@@ -5,7 +5,9 @@ its pages. The group's attributes hold the JSON values and each array's checksum
 so only a checksum proves that an array is whole. A bundle is written under another name and then renamed.
 """
 
+import contextlib
 import json
+import os
 import shutil
 import uuid
 import zlib
@@ -21,6 +23,20 @@ from chainsdask.core.storable import Fields, Stacked
 
 UNFINISHED = ".unfinished-"
 _SMALLEST_MAPPED = 1 << 20
+
+
+def refresh(path: Path) -> None:
+    """Make this host see what other hosts have made at `path`, or directly inside it.
+
+    NFS remembers for up to a minute that a name was not found. Listing the name's folder makes it ask the server again.
+    """
+    path = path.absolute()
+    if not path.parent.exists():
+        refresh(path.parent)
+    for folder in (path.parent, path):
+        # One entry is enough, and costs the same in a folder of any size.
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            next(entries, None)
 
 
 class StoredBundle(Mapping[str, Any]):

@@ -5,6 +5,8 @@ import numpy as np
 # Pulls each target's own intercept toward the shared one, and keeps a slope finite when the hits separate perfectly.
 _TARGET_PENALTY, _SLOPE_PENALTY = 0.5, 0.05
 _UNEVEN_PENALTY = 25.0
+# More imagined empty frames push weak cues toward a score of 0, and take true but faint parts with them.
+_POSES_PER_EMPTY_FRAME = 16
 
 
 def logistic(logits: np.ndarray) -> np.ndarray:
@@ -42,8 +44,20 @@ def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: i
     return np.column_stack([np.tile(values[:width], (count, 1)), values[width] + values[width + 1 :]])
 
 
-def fit_part_curve(cues: np.ndarray, right: np.ndarray, empty: np.ndarray | tuple[float, ...]) -> np.ndarray:
-    """From (poses, parts, cues). Labels seldom include an empty frame, so a few are imagined, with the cues `empty`."""
-    count, empties = cues.shape[1], len(cues) // 16 + 1
-    rows = np.vstack([*cues, np.tile(empty, (empties * count, 1))])
-    return fit_curve(rows, np.arange(len(rows)) % count, np.append(right, np.zeros(empties * count)), count)
+def fit_part_curve(
+    cues: np.ndarray, right: np.ndarray, empty: np.ndarray | tuple[float, ...], counted: np.ndarray | None = None
+) -> np.ndarray:
+    """The (parts, cues + 1) curve, from (poses, parts, cues) `cues` and whether each of (poses, parts) was `right`.
+
+    Labels seldom include an empty frame, so a few are imagined, with the cues `empty`. Where the (poses, parts) mask
+    `counted` is false, the labels cannot say what is right, and the entry is left out.
+    """
+    pose_count, part_count = cues.shape[:2]
+    imagined = (pose_count // _POSES_PER_EMPTY_FRAME + 1) * part_count
+    rows = np.vstack([*cues, np.tile(empty, (imagined, 1))])
+    parts = np.arange(len(rows)) % part_count
+    outcomes = np.append(right, np.zeros(imagined))
+    kept = np.ones(len(rows), bool)
+    if counted is not None:
+        kept[: pose_count * part_count] = np.ravel(counted)
+    return fit_curve(rows[kept], parts[kept], outcomes[kept], part_count)

@@ -1,6 +1,7 @@
 """What every detector of whole objects does alike: its range of sizes, its final boxes, and its validation."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from chainsdask.core import boxes
 from chainsdask.core.errors import UsageError
 from chainsdask.core.method import Bundle, Example
+from chainsdask.core.storable import Record
 from chainsdask.evaluation.frames import match_objects
 from chainsdask.evaluation.ranking import Ranked, class_summary
 from chainsdask.training.calibration import fit_curve, probabilities
@@ -17,6 +19,8 @@ UNCALIBRATED = np.zeros((0, 2))
 """The curve of a model in training, which gives merits but no scores."""
 # Objects much smaller than this have too few pixels to be worth the levels that they would cost.
 _SMALL = 36.0
+# A few held-out frames can put the best threshold anywhere. Beyond these, it would keep noise or drop good detections.
+_THRESHOLD_RANGE = (0.05, 0.6)
 
 
 def boxes_in(example: Example, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -67,35 +71,82 @@ def scored(rows: np.ndarray, curve: np.ndarray) -> np.ndarray:
     return rows
 
 
-def match_held_out(examples: Sequence[Example], classes: Sequence[str], found: Sequence[np.ndarray]) -> Bundle:
-    """The outcome of each row `found` in each example, and how many objects of each class there were."""
+@dataclass(frozen=True)
+class HeldOutMatches(Record):
+    """How the n detections in some held-out frames matched the labels."""
+
+    raw_scores: np.ndarray
+    """(n,)"""
+    outcomes: np.ndarray
+    """(overlaps, n), as in `Ranked`: 1 for a hit, 0 for a false detection, and -1 for one that does not count."""
+    labels: np.ndarray
+    """(n,) the class of each detection."""
+    object_counts: np.ndarray
+    """(classes,) how many labelled objects there were."""
+
+
+@dataclass(frozen=True)
+class Calibration(Record):
+    """What held-out frames say of a detector."""
+
+    validation: dict[str, Any]
+    """The figures that `train` reports."""
+    curve: np.ndarray
+    """(classes, 2) from a raw score to a probability."""
+    threshold: float
+    """The least score to keep for the best F1."""
+
+
+def held_out_matches(
+    examples: Sequence[Example], classes: Sequence[str], found: Sequence[np.ndarray]
+) -> HeldOutMatches:
+    """Match the rows `found` in each example, whose scores are raw, to that example's boxes."""
     frames = [match_objects(rows, example.instances, classes) for rows, example in zip(found, examples)]
-    flat = [(i, kind, ranked) for i, frame in enumerate(frames) for kind, ranked in enumerate(frame)]
-    return {
-        "merits": np.concatenate([ranked.scores for *_, ranked in flat]).astype(float),
-        "outcomes": np.hstack([ranked.outcomes for *_, ranked in flat]),
-        "kinds": np.concatenate([np.full(len(ranked.scores), kind) for _, kind, ranked in flat]),
-        "objects": np.array([[ranked.objects for ranked in frame] for frame in frames]).sum(0),
-    }
+    rankings = [ranked for frame in frames for ranked in frame]
+    labels = [np.full(len(ranked.scores), label) for frame in frames for label, ranked in enumerate(frame)]
+    return HeldOutMatches(
+        raw_scores=np.concatenate([ranked.scores for ranked in rankings]).astype(float),
+        outcomes=np.hstack([ranked.outcomes for ranked in rankings]),
+        labels=np.concatenate(labels),
+        object_counts=np.sum([[ranked.objects for ranked in frame] for frame in frames], axis=0),
+    )
+
+
+def calibrate(matches: Sequence[HeldOutMatches], classes: Sequence[str]) -> Calibration:
+    """Fit the curve from raw scores to probabilities, choose a threshold, and measure average precision."""
+    raw_scores = np.concatenate([match.raw_scores for match in matches])
+    labels = np.concatenate([match.labels for match in matches])
+    outcomes = np.hstack([match.outcomes for match in matches])
+    object_counts = np.sum([match.object_counts for match in matches], axis=0)
+
+    at_loosest_overlap = outcomes[0]
+    counted = at_loosest_overlap >= 0
+    right = at_loosest_overlap > 0
+    curve = fit_curve(raw_scores[counted, None], labels[counted], right[counted], len(classes))
+    scores = probabilities(raw_scores[:, None], labels, curve)
+    rankings = [
+        Ranked(scores[labels == label], outcomes[:, labels == label], int(count))
+        for label, count in enumerate(object_counts)
+    ]
+    threshold = _best_threshold(scores[counted], right[counted], int(np.sum(object_counts)))
+    return Calibration(dict(class_summary(classes, [rankings])), curve, threshold)
+
+
+def _best_threshold(scores: np.ndarray, right: np.ndarray, object_count: int) -> float:
+    """The threshold on (n,) scores that maximises F1 = 2 hits / (detections kept + objects)."""
+    if not len(scores):
+        return 0.5
+    order = np.argsort(-scores, kind="stable")
+    half_f1 = np.cumsum(right[order]) / (np.arange(1, len(order) + 1) + object_count)
+    last_kept = half_f1.argmax()
+    # Halfway to the next detection, since the last one kept may be far surer than a new image's.
+    halfway = np.append(scores[order], 0)[last_kept : last_kept + 2].mean()
+    return float(np.clip(halfway, *_THRESHOLD_RANGE))
+
+
+def match_held_out(examples: Sequence[Example], classes: Sequence[str], found: Sequence[np.ndarray]) -> Bundle:
+    return vars(held_out_matches(examples, classes, found))
 
 
 def assess_held_out(matches: Sequence[Bundle], classes: Sequence[str]) -> dict[str, Any]:
-    """The `validation` figures, the `curve` from merit to score, and the `threshold` of the best F1."""
-    merits, kinds = (np.concatenate([match[key] for match in matches]) for key in ("merits", "kinds"))
-    outcomes = np.hstack([match["outcomes"] for match in matches])
-    objects = np.sum([match["objects"] for match in matches], axis=0)
-    counted, right = outcomes[0] >= 0, outcomes[0] > 0
-    curve = fit_curve(merits[counted, None], kinds[counted], right[counted], len(classes))
-    scores = probabilities(merits[:, None], kinds, curve)
-    order = np.flatnonzero(counted)[np.argsort(-scores[counted], kind="stable")]
-    balance = np.cumsum(right[order]) / (np.arange(1, len(order) + 1) + np.sum(objects))
-    # Halfway to the next detection, since the last one kept may be far surer than a new image's.
-    threshold = np.append(scores[order], 0)[balance.argmax() :][:2].mean() if len(order) else 0.5
-    ranked = [
-        Ranked(scores[kinds == kind], outcomes[:, kinds == kind], int(count)) for kind, count in enumerate(objects)
-    ]
-    return {
-        "validation": class_summary(classes, [ranked]),
-        "curve": curve,
-        "threshold": float(np.clip(threshold, 0.05, 0.6)),
-    }
+    return vars(calibrate([HeldOutMatches(**match) for match in matches], classes))

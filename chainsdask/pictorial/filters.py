@@ -1,4 +1,4 @@
-"""Linear filters over feature maps."""
+"""Linear filters over feature maps. A filter's place is the cell that its top-left corner lies on."""
 
 import numpy as np
 
@@ -6,43 +6,53 @@ from chainsdask.core.jit import kernel
 
 
 def responses(features: np.ndarray, filters: np.ndarray) -> np.ndarray:
-    """Each of (n, h, w, channels) filters at each place that it fits in (rows, columns, channels) features."""
+    """Correlate (n, h, w, channels) filters with (rows, columns, channels) features, wherever they fit.
+
+    The result is (n, rows - h + 1, columns - w + 1), and at [i, y, x] is sum(filters[i] * features[y:y + h, x:x + w]).
+    """
     count, height, width, channels = filters.shape
     rows, columns = features.shape[:2]
     scores = np.empty((count, max(rows - height + 1, 0), max(columns - width + 1, 0)), np.float32)
     if scores.size:
-        lines = np.ascontiguousarray(features, np.float32).reshape(rows, -1)
-        _correlate(lines, np.ascontiguousarray(filters, np.float32).reshape(count, height, -1), channels, scores)
+        feature_rows = np.ascontiguousarray(features, np.float32).reshape(rows, -1)
+        filter_rows = np.ascontiguousarray(filters, np.float32).reshape(count, height, -1)
+        _correlate(feature_rows, filter_rows, channels, scores)
     return scores
 
 
 @kernel
-def _correlate(lines: np.ndarray, filters: np.ndarray, channels: int, scores: np.ndarray) -> None:
-    """A filter's row meets cells that are contiguous in memory. Eight places at once share each weight that is read."""
+def _correlate(feature_rows: np.ndarray, filter_rows: np.ndarray, channels: int, scores: np.ndarray) -> None:
+    """A filter's row meets cells that are contiguous in memory. Eight places at once share each weight that is read.
+
+    The eight starts and sums are separate variables so that they stay in registers.
+    """
     across = scores.shape[2]
-    last, starts = scores[0].size - 1, np.empty(8, np.uint64)
-    flat, placed = lines.reshape(-1), scores.reshape(len(scores), -1)
-    for first in range(0, last + 1, 8):
+    last_place = scores[0].size - 1
+    starts = np.empty(8, np.uint64)
+    flat_features = feature_rows.reshape(-1)
+    flat_scores = scores.reshape(len(scores), -1)
+    for first in range(0, last_place + 1, 8):
         for i in range(8):
-            y, x = divmod(min(first + i, last), across)
-            starts[i] = y * lines.shape[1] + x * channels
+            y, x = divmod(min(first + i, last_place), across)
+            starts[i] = y * feature_rows.shape[1] + x * channels
         a, b, c, d, e, f, g, h = starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7]
-        for n in range(len(filters)):
+        for n in range(len(filter_rows)):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = np.float32(0)
-            for row in range(filters.shape[1]):
-                line = flat[row * lines.shape[1] :]
-                for j in range(filters.shape[2]):
-                    w, k = filters[n, row, j], np.uint64(j)
-                    s0 += w * line[a + k]
-                    s1 += w * line[b + k]
-                    s2 += w * line[c + k]
-                    s3 += w * line[d + k]
-                    s4 += w * line[e + k]
-                    s5 += w * line[f + k]
-                    s6 += w * line[g + k]
-                    s7 += w * line[h + k]
+            for row in range(filter_rows.shape[1]):
+                line = flat_features[row * feature_rows.shape[1] :]
+                for j in range(filter_rows.shape[2]):
+                    weight = filter_rows[n, row, j]
+                    k = np.uint64(j)  # An unsigned index needs no check for wrapping, which would stop vectorising.
+                    s0 += weight * line[a + k]
+                    s1 += weight * line[b + k]
+                    s2 += weight * line[c + k]
+                    s3 += weight * line[d + k]
+                    s4 += weight * line[e + k]
+                    s5 += weight * line[f + k]
+                    s6 += weight * line[g + k]
+                    s7 += weight * line[h + k]
             for i, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                placed[n, min(first + i, last)] = total
+                flat_scores[n, min(first + i, last_place)] = total
 
 
 def window(features: np.ndarray, row: int, column: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -55,10 +65,19 @@ def places_of(shape: tuple[int, ...]) -> np.ndarray:
     return np.indices(shape)[::-1].transpose(1, 2, 0)
 
 
-def refined(scores: np.ndarray, row: int, column: int) -> np.ndarray:
-    """The (x, y) of a peak to a fraction of a cell, from the parabola through it and its neighbours."""
+def refined_peak(scores: np.ndarray, row: int, column: int) -> np.ndarray:
+    """The (x, y) of a peak of a (rows, columns) map, to a fraction of a cell."""
     place = np.array([column, row], float)
-    for axis, (line, at) in enumerate(((scores[row], column), (scores[:, column], row))):
-        if 0 < at < len(line) - 1 and (curve := 2 * line[at] - line[at - 1] - line[at + 1]) > 0:
-            place[axis] += min(max((line[at + 1] - line[at - 1]) / (2 * curve), -0.5), 0.5)
+    place[0] += peak_offset(scores[row], column)
+    place[1] += peak_offset(scores[:, column], row)
     return place
+
+
+def peak_offset(line: np.ndarray, at: int) -> float:
+    """How far from `at`, within half a step, the parabola through `line[at]` and its two neighbours peaks."""
+    if not 0 < at < len(line) - 1:
+        return 0.0
+    curvature = 2 * line[at] - line[at - 1] - line[at + 1]
+    if curvature > 0:
+        return float(min(max((line[at + 1] - line[at - 1]) / (2 * curvature), -0.5), 0.5))
+    return 0.0

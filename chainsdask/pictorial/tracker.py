@@ -1,43 +1,45 @@
-"""The tracker: a HOG filter for each object, and springs along a tree between them.
+"""The tracker: a HOG filter for each object, and springs along a tree between them, after Zhang and van der Maaten.
 
 It departs from the paper in these ways. A spring's rest vector is where the objects' velocities predict, so that
 objects may drift apart. Each object is searched near its own prediction, and further off while it is hidden. Features
 include colour. Sizes change slowly. An object that is behind another does not learn.
 """
 
+import copy
 import dataclasses
-import math
-from typing import Annotated, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from chainsdask.core import boxes
-from chainsdask.core.method import Bundle
 from chainsdask.core.poses import distances, spanning_tree
 from chainsdask.core.records import box_rows
 from chainsdask.core.settings import Fraction
-from chainsdask.features.hog import CELL, CHANNELS, COLOUR_CHANNELS, hog_and_colour
+from chainsdask.core.storable import Packed, Record, flatten, in_memory
+from chainsdask.features.hog import CELL
 from chainsdask.features.pyramid import Pyramid
-from chainsdask.features.views import View
+from chainsdask.pictorial import online_filter
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import places_of, refined, responses, window
-from chainsdask.pictorial.svm import fit_svms
+from chainsdask.pictorial.filters import peak_offset, places_of, refined_peak, window
+from chainsdask.pictorial.layout import COLOUR, FilterLayout, check_layout
+from chainsdask.pictorial.online_filter import REACH
 from chainsdask.pictorial.trees import MaxSum, rooted
 
-_WINDOW = 80
-_REACH, _WIDE_REACH = 4, 10
-_CONVINCING = 0.6
-_FIRST_NEGATIVES = 50
-_USUAL_RATE = 0.1
-# The paper's 1 / (2 K), far larger here: features are not of unit length, and small steps drift less.
-_CAUTION = 300.0
+# A hidden object is sought this many cells away, and needs this confidence there. Further or lower finds it again more
+# often, and takes a look-alike for it more often.
+_WIDE_REACH, _CONVINCING = 10, 0.6
+# A place that overlaps an object in sight by this much is that object's.
+_TAKEN_OVERLAP = 0.3
 # A filter does not learn while more of its object than this is behind another.
 _PARTLY_HIDDEN = 0.2
-# A filter does better on the frame that it was fitted to than on any other.
+# A filter does better on the frame that it was fitted to than on any other, so it is held to this share of that.
 _FIRST_USUAL = 0.6
-_SCALE_STEP, _SCALE_RATE = 1.08, 0.08
-_VELOCITY_RATE = 0.07
+# The share of each frame's evidence that is taken. Higher rates follow change sooner, and noise too.
+_USUAL_RATE, _VELOCITY_RATE, _SCALE_RATE = 0.1, 0.07, 0.08
+_SCALE_STEP = 1.08
+# An object with no more of its box in the frame than this has left.
 _LEAST_IN_VIEW = 0.1
 
 
@@ -53,149 +55,205 @@ class Settings:
     scales: bool = True
 
 
-class Tracker:
-    """Its `state` is plain arrays, from which it resumes exactly."""
+@dataclasses.dataclass(frozen=True)
+class TrackerLayout(FilterLayout):
+    window_pixels: int
 
-    def __init__(self, state: Bundle, settings: Settings) -> None:
-        self.state = {key: np.array(value) for key, value in state.items()}
+
+LAYOUT = TrackerLayout(**vars(COLOUR), window_pixels=online_filter.WINDOW)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrackerState(Record, Mapping[str, Any]):
+    """All that a tracker of n objects knows. Lengths are in the image's pixels."""
+
+    layout: TrackerLayout
+    identities: np.ndarray
+    """(n,)"""
+    filters: tuple[np.ndarray, ...]
+    centres: np.ndarray
+    """(n, 2)"""
+    extents: np.ndarray
+    """(n, 2) widths and heights."""
+    velocities: np.ndarray
+    """(n, 2) for each frame."""
+    confidences: np.ndarray
+    """(n,) from 0 to 1: the contrast at the object's place, as a share of its usual one."""
+    usual_contrasts: np.ndarray
+    """(n,) a running mean of how far the object outscores its surroundings."""
+    sightings: np.ndarray
+    """(n,) the frames after the first in which it was seen."""
+
+    def __getitem__(self, key: str) -> Any:
+        return flatten(self)[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(flatten(self))
+
+    def __len__(self) -> int:
+        return len(flatten(self))
+
+
+class Tracker:
+    """Each step changes the arrays of its `state`, from which another tracker resumes exactly."""
+
+    def __init__(self, state: TrackerState | Mapping[str, Any], settings: Settings) -> None:
+        state = state if isinstance(state, TrackerState) else Packed(state).unpack(TrackerState)
+        check_layout(state.layout, LAYOUT)
+        self.state = copy.deepcopy(in_memory(state))
         self._settings = settings
 
     @classmethod
     def start(cls, image: np.ndarray, found: np.ndarray, identities: np.ndarray, settings: Settings) -> "Tracker":
+        """From the objects' (n, 4) boxes in an RGB image."""
         count = len(found)
-        cells = np.rint(found[:, :1:-1] / boxes.sizes(found)[:, None] * _WINDOW / CELL).clip(2, 32).astype(int)
-        state = {
-            f"filter{i}": np.zeros((*shape, CHANNELS + COLOUR_CHANNELS), np.float32) for i, shape in enumerate(cells)
-        }
-        state |= {"centres": boxes.centres(found), "extents": found[:, 2:].astype(float), "identities": identities}
-        state |= {
-            "velocities": np.zeros((count, 2)),
-            "confidences": np.ones(count),
-            "usual": np.ones(count),
-            "sightings": np.zeros(count),
-        }
-        tracker, pyramid = cls(state, settings), Pyramid(image)
+        state = TrackerState(
+            layout=LAYOUT,
+            identities=np.array(identities),
+            filters=tuple(online_filter.blank_filter(box) for box in found),
+            centres=boxes.centres(found),
+            extents=found[:, 2:].astype(float),
+            velocities=np.zeros((count, 2)),
+            confidences=np.ones(count),
+            usual_contrasts=np.ones(count),
+            sightings=np.zeros(count),
+        )
+        tracker = cls(state, settings)
+        pyramid = Pyramid(image)
         for i in range(count):
-            tracker._first_filter(pyramid, i)
+            tracker._fit_first_filter(pyramid, i)
         return tracker
 
-    def _cell(self, i: int) -> float:
-        return float(CELL * math.sqrt(self.state["extents"][i].prod()) / _WINDOW)
-
-    def _features(self, pyramid: Pyramid, i: int, centre: np.ndarray, reach: int, scale: float = 1.0) -> np.ndarray:
-        """Features for placing the object's filter up to `reach` cells either way from `centre`."""
-        size = CELL * (np.array(self.state[f"filter{i}"].shape[1::-1]) + 2 * reach + 2)
-        zoom = CELL / self._cell(i) / scale
-        view = View(np.column_stack([zoom * np.eye(2), (size - 1) / 2 - zoom * centre]), (int(size[0]), int(size[1])))
-        return hog_and_colour(pyramid.render(view))
-
-    def _first_filter(self, pyramid: Pyramid, i: int) -> None:
-        """An SVM of the marked box against random windows around it."""
-        weights, wide = self.state[f"filter{i}"], 2 * _REACH
-        features, rng = self._features(pyramid, i, self.state["centres"][i], wide), np.random.default_rng(0)
-        places = [place for place in np.ndindex(2 * wide + 1, 2 * wide + 1) if math.dist(place, (wide, wide)) > 1.5]
-        taught = [(wide, wide), *rng.permutation(places)[:_FIRST_NEGATIVES]]
-        windows = np.array([window(features, row, column, weights.shape).ravel() for row, column in taught])
-        weights[:] = next(fit_svms([windows[:1]], windows[1:], 1.0, _FIRST_NEGATIVES))[0].reshape(weights.shape) / 2
-        near = window(features, wide - _REACH, wide - _REACH, tuple(np.add(weights.shape, 2 * _REACH)))
-        self.state["usual"][i] = max(_FIRST_USUAL * self._contrasts(i, near)[_REACH, _REACH], 1e-3)
-
-    def _scores(self, i: int, features: np.ndarray) -> np.ndarray:
-        return responses(features, self.state[f"filter{i}"][None])[0]
-
-    def _contrasts(self, i: int, features: np.ndarray) -> np.ndarray:
-        """Updates fix only differences between places, so a score counts from the map's median."""
-        scores = self._scores(i, features)
-        return scores - np.median(scores)
-
-    def _update(self, i: int, features: np.ndarray) -> None:
-        """A passive-aggressive step: the middle place should outscore each other by one less their overlap."""
-        weights, scores = self.state[f"filter{i}"], self._scores(i, features)
-        away = np.abs(np.arange(-_REACH, _REACH + 1))
-        overlap = np.outer(*((1 - away / length).clip(0) for length in weights.shape[:2]))
-        losses = scores - scores[_REACH, _REACH] + 1 - overlap / (2 - overlap)
-        worst = divmod(int(losses.argmax()), losses.shape[1])
-        step = window(features, _REACH, _REACH, weights.shape) - window(features, worst[0], worst[1], weights.shape)
-        weights += np.float32(losses[worst] / ((step**2).sum() + _CAUTION)) * step
-
     def step(self, image: np.ndarray) -> None:
-        state, pyramid = self.state, Pyramid(image)
-        state["centres"] += state["velocities"]
-        in_sight = state["confidences"] >= self._settings.threshold
-        state["confidences"][:] = 0
-        present = np.flatnonzero(self._share_in_view(image.shape) > _LEAST_IN_VIEW).tolist()
+        """Follow the objects into the next RGB frame."""
+        state = self.state
+        pyramid = Pyramid(image)
+        was_in_sight = state.confidences >= self._settings.threshold
+        state.centres[:] += state.velocities
+        state.confidences[:] = 0
+        in_view = self._share_in_view(image.shape) > _LEAST_IN_VIEW
         # An object that has left stays gone: its filter would only latch on to whoever passes next.
-        state["velocities"][np.setdiff1d(np.arange(len(state["centres"])), present)] = 0
-        features = [self._features(pyramid, i, state["centres"][i], _REACH) for i in present]
-        scores = [self._contrasts(i, own) / state["usual"][i] for i, own in zip(present, features)]
-        covered = self._covered(present)
-        for i, scored, share, (row, column) in zip(present, scores, covered, self._best_places(present, scores)):
-            confidence = state["confidences"][i] = np.clip(scored[row, column], 0, 1)
+        state.velocities[~in_view] = 0
+
+        present = np.flatnonzero(in_view).tolist()
+        maps = [self._confidence_map(pyramid, i, REACH) for i in present]
+        places = self._best_places(present, maps)
+        covered_shares = self._covered_shares(present)
+        for i, confidences, (row, column), covered in zip(present, maps, places, covered_shares):
+            confidence = np.clip(confidences[row, column], 0, 1)
+            state.confidences[i] = confidence
             if confidence < self._settings.threshold:
-                self._look_around(pyramid, i, in_sight)
+                self._look_around(pyramid, i, was_in_sight)
                 continue
-            move = (refined(scored, row, column) - _REACH) * self._cell(i)
-            state["centres"][i] += move
-            state["sightings"][i] += 1
-            state["velocities"][i] += max(_VELOCITY_RATE, 1 / state["sightings"][i]) * move
-            if share < _PARTLY_HIDDEN:
-                state["usual"][i] *= 1 + _USUAL_RATE * (scored[row, column] - 1)
-                if self._settings.scales:
-                    self._resize(pyramid, i)
-                self._update(i, self._features(pyramid, i, state["centres"][i], _REACH))
+            self._move(i, (refined_peak(confidences, row, column) - REACH) * self._cell(i))
+            if covered < _PARTLY_HIDDEN:
+                self._learn(pyramid, i, confidences[row, column])
+
+    def rows(self, shape: tuple[int, ...], labels: np.ndarray) -> np.ndarray:
+        """A row for each object, in a frame of `shape`. One that has left the frame has no box."""
+        gone = self._share_in_view(shape) <= _LEAST_IN_VIEW
+        found = np.where(gone[:, None], np.nan, self._boxes())
+        rows = box_rows(found, np.where(gone, 0, self.state.confidences), labels)
+        rows["instance"] = self.state.identities
+        return rows
+
+    def _boxes(self) -> np.ndarray:
+        return boxes.around(self.state.centres, self.state.extents)
+
+    def _share_in_view(self, shape: tuple[int, ...]) -> np.ndarray:
+        found = self._boxes()
+        return boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found)
+
+    def _covered_shares(self, present: list[int]) -> np.ndarray:
+        """The share of each object that is behind another. On the ground, the lower in the frame is the nearer."""
+        found = self._boxes()[present]
+        _, tops, _, heights = found.T
+        feet = tops + heights
+        is_nearer = feet > feet[:, None]
+        return np.where(is_nearer, boxes.intersections(found, found), 0).max(1, initial=0) / boxes.areas(found)
+
+    def _cell(self, i: int) -> float:
+        return online_filter.cell_length(self.state.extents[i])
+
+    def _features(self, pyramid: Pyramid, i: int, reach: int, scale: float = 1.0) -> np.ndarray:
+        """Around object i, as if it were `scale` times its size."""
+        zoom = CELL / self._cell(i) / scale
+        return online_filter.features_around(pyramid, self.state.filters[i], self.state.centres[i], zoom, reach)
+
+    def _confidence_map(self, pyramid: Pyramid, i: int, reach: int) -> np.ndarray:
+        contrasts = online_filter.contrasts(self.state.filters[i], self._features(pyramid, i, reach))
+        return contrasts / self.state.usual_contrasts[i]
+
+    def _fit_first_filter(self, pyramid: Pyramid, i: int) -> None:
+        weights = self.state.filters[i]
+        features = self._features(pyramid, i, 2 * REACH)
+        online_filter.fit_first(weights, features, 2 * REACH)
+        within_reach = window(features, REACH, REACH, tuple(np.add(weights.shape, 2 * REACH)))
+        contrast = online_filter.contrasts(weights, within_reach)[REACH, REACH]
+        self.state.usual_contrasts[i] = max(_FIRST_USUAL * contrast, 1e-3)
+
+    def _move(self, i: int, surprise: np.ndarray) -> None:
+        """Correct the place and the velocity of an object that was seen `surprise` from its prediction."""
+        state = self.state
+        state.centres[i] += surprise
+        state.sightings[i] += 1
+        state.velocities[i] += max(_VELOCITY_RATE, 1 / state.sightings[i]) * surprise
+
+    def _learn(self, pyramid: Pyramid, i: int, share_of_usual: float) -> None:
+        self.state.usual_contrasts[i] *= 1 + _USUAL_RATE * (share_of_usual - 1)
+        if self._settings.scales:
+            self._resize(pyramid, i)
+        online_filter.update(self.state.filters[i], self._features(pyramid, i, REACH))
+
+    def _resize(self, pyramid: Pyramid, i: int) -> None:
+        """Move the size a little way toward the best of a smaller, the same and a larger one."""
+        resized = [self._features(pyramid, i, 0, _SCALE_STEP**steps) for steps in (-1, 0, 1)]
+        scores = np.array([np.vdot(features, self.state.filters[i]) for features in resized])
+        best = int(scores.argmax())
+        best_steps = best + peak_offset(scores, best) - 1
+        self.state.extents[i] *= _SCALE_STEP ** (_SCALE_RATE * best_steps)
 
     def _look_around(self, pyramid: Pyramid, i: int, in_sight: np.ndarray) -> None:
         """Move a hidden object to a convincing place further off, unless another object is in sight there."""
         state = self.state
-        scores = self._contrasts(i, self._features(pyramid, i, state["centres"][i], _WIDE_REACH)) / state["usual"][i]
-        places = state["centres"][i] + (places_of(scores.shape).reshape(-1, 2) - _WIDE_REACH) * self._cell(i)
-        others = boxes.around(state["centres"], state["extents"])[in_sight & (np.arange(len(in_sight)) != i)]
-        taken = boxes.overlaps(boxes.around(places, state["extents"][i]), others).max(1, initial=0) >= 0.3
-        free = scores.ravel() * ~taken
+        confidences = self._confidence_map(pyramid, i, _WIDE_REACH)
+        places = state.centres[i] + (places_of(confidences.shape).reshape(-1, 2) - _WIDE_REACH) * self._cell(i)
+        others = self._boxes()[in_sight & (np.arange(len(in_sight)) != i)]
+        overlaps = boxes.overlaps(boxes.around(places, state.extents[i]), others)
+        free = np.where(overlaps.max(1, initial=0) >= _TAKEN_OVERLAP, 0, confidences.ravel())
         if free.max() > _CONVINCING:
-            state["centres"][i] = places[free.argmax()]
+            state.centres[i] = places[free.argmax()]
 
-    def _covered(self, present: list[int]) -> np.ndarray:
-        """The share of each object that is behind another. On the ground, the lower in the frame is the nearer."""
-        found = boxes.around(self.state["centres"][present], self.state["extents"][present])
-        feet = found[:, 1] + found[:, 3]
-        return (boxes.intersections(found, found) * (feet > feet[:, None])).max(1, initial=0) / boxes.areas(found)
+    def _best_places(self, present: list[int], maps: list[np.ndarray]) -> list[tuple[int, int]]:
+        """The row and column in each object's confidence map that make the best configuration.
 
-    def _resize(self, pyramid: Pyramid, i: int) -> None:
-        features = [self._features(pyramid, i, self.state["centres"][i], 0, _SCALE_STEP**k) for k in (-1, 0, 1)]
-        tried = np.array([[np.vdot(own, self.state[f"filter{i}"]) for own in features]])
-        self.state["extents"][i] *= _SCALE_STEP ** (_SCALE_RATE * (refined(tried, 0, int(tried.argmax()))[0] - 1))
-
-    def _best_places(self, present: list[int], scores: list[np.ndarray]) -> list[tuple[int, int]]:
-        """The row and column in each object's map that make the best configuration."""
-        side, settings = 2 * _REACH + 1, self._settings
-        away = (np.arange(side) - _REACH) ** 2
+        With m_i object i's move from its prediction, in its cells, that maximises
+        sum_i max(confidence_i(m_i), threshold) - inertia |m_i|^2 - springs |m_i - m_parent(i)|^2.
+        """
+        settings = self._settings
+        side = 2 * REACH + 1
+        squared = (np.arange(side) - REACH) ** 2
+        inertia = settings.inertia * (squared[:, None] + squared)
         # Below the threshold all places are alike, so a hidden object goes where its springs and velocity take it.
-        totals = [np.maximum(own, settings.threshold) - settings.inertia * (away[:, None] + away) for own in scores]
+        scores = [np.maximum(confidences, settings.threshold) - inertia for confidences in maps]
         if not settings.springs or len(present) < 2:
-            return [divmod(int(total.argmax()), side) for total in totals]
-        gaps = distances(self.state["centres"][present][None])[0]
-        root = int(gaps.sum(1).argmin())
-        edges = [(root, i) for i in range(len(present))] if settings.structure == "star" else spanning_tree(gaps)
-        parents = rooted(edges, len(present), root)
+            return [divmod(int(score.argmax()), side) for score in scores]
+        parents = self._tree(present)
 
-        def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def message(child: int, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             # Every map is centred on its object's prediction, so a spring at rest joins equal moves in pixels.
             ratio = self._cell(present[parents[child]]) / self._cell(present[child])
-            springs = np.full((1, 2), settings.springs), np.full((1, 2), _REACH * (1 - ratio))
-            best, where = distance_transform(own[None], *springs, (side, side), step=ratio)
+            stiffness = np.full((1, 2), settings.springs)
+            anchor = np.full((1, 2), REACH * (1 - ratio))
+            best, where = distance_transform(totals[None], stiffness, anchor, (side, side), step=ratio)
             return best[0], where[0]
 
-        return [divmod(state, side) for state in MaxSum(parents, totals, message).states()]
+        return [divmod(state, side) for state in MaxSum(parents, scores, message).states()]
 
-    def _share_in_view(self, shape: tuple[int, ...]) -> np.ndarray:
-        found = boxes.around(self.state["centres"], self.state["extents"])
-        return boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found)
-
-    def rows(self, shape: tuple[int, ...], kinds: np.ndarray) -> np.ndarray:
-        """A row for each object. One that has left the frame has no box."""
-        found = boxes.around(self.state["centres"], self.state["extents"])
-        gone = self._share_in_view(shape) <= _LEAST_IN_VIEW
-        rows = box_rows(np.where(gone[:, None], np.nan, found), self.state["confidences"] * ~gone, kinds)
-        rows["instance"] = self.state["identities"]
-        return rows
+    def _tree(self, present: list[int]) -> list[int]:
+        """Each present object's parent, in a tree whose root is the most central one."""
+        gaps = distances(self.state.centres[present][None])[0]
+        root = int(gaps.sum(1).argmin())
+        if self._settings.structure == "star":
+            return rooted([(root, i) for i in range(len(present))], len(present), root)
+        return rooted(spanning_tree(gaps), len(present), root)

@@ -12,7 +12,7 @@ from chainsdask.core.records import DETECTION, point_rows
 from chainsdask.features.hog import CELL, hog_and_colour
 from chainsdask.features.views import View
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import refined, responses
+from chainsdask.pictorial.filters import refined_peak, responses
 from chainsdask.pictorial.trees import MaxSum
 from chainsdask.training.calibration import probabilities
 from chainsdask.training.crops import CropConfig
@@ -63,7 +63,7 @@ class TreeDetector:
         states = MaxSum(arrays["parents"], list(totals), message).states()
         types, rows, columns = np.unravel_index(states, scores.shape[1:])
         own = scores[np.arange(len(scores)), types]
-        cells = np.array([refined(*found) for found in zip(own, rows, columns)])
+        cells = np.array([refined_peak(*found) for found in zip(own, rows, columns)])
         heights = own[np.arange(len(own)), rows, columns]
         cues = np.column_stack([heights, np.full(len(own), heights.mean())])
         return Placed(view.to_image(cells * CELL + INSET), cues)

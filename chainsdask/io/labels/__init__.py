@@ -14,7 +14,10 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
 from chainsdask.io.labels import coco, deeplabcut, mot, plain, sleap, voc, yolo
 from chainsdask.io.labels.merging import merged
+from chainsdask.io.labels.recognition import is_label_file
 from chainsdask.io.paths import StrPath
+
+__all__ = ["is_label_file", "read_labels"]
 
 FORMATS = (coco, plain, deeplabcut, voc, yolo, sleap, mot)
 

@@ -21,6 +21,10 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, column: int) -> str:
+        """Blank past the row's end, since spreadsheets drop the empty cells there."""
+        return self.cells[column] if column < len(self.cells) else ""
+
 
 def check_length(path: Path) -> None:
     if path.stat().st_size > MOST_BYTES:
@@ -38,11 +42,21 @@ def read_text(path: Path, most: int = -1) -> str:
         raise UsageError(f"{path}: {error.strerror}") from None
 
 
+def read_opening(path: Path) -> str:
+    """Enough of a file to tell its format by."""
+    return read_text(path, _OPENING_CHARACTERS)
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that hold anything, without the spaces around them."""
+    return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+
+
 def separator_of(path: Path, is_header: Callable[[list[str]], bool]) -> str | None:
     """The separator under which one of the table's first rows, in lower case, passes `is_header`."""
     if not path.is_file() or path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return None
-    lines = [line for line in read_text(path, _OPENING_CHARACTERS).split("\n") if line.strip(" \t,;")]
+    lines = [line for line in read_opening(path).split("\n") if line.strip(" \t,;")]
     for separator in "\t;,| ":
         for line in lines[:_OPENING_ROWS]:
             if any(is_header([cell.lower() for cell in row.cells]) for row in _rows(path, line, separator)):
@@ -58,6 +72,12 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row]:
         raise UsageError(f"{path}: its header is not found; is a quotation mark left open?")
     indent = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows[start:])
     return [Row(row.line, row.cells[indent:]) for row in rows[start:]]
+
+
+def check_width(path: Path, rows: Iterable[Row], width: int) -> None:
+    for row in rows:
+        if any(row.cells[width:]):
+            raise UsageError(f"{path}, line {row.line}: {len(row.cells)} cells, where the header has {width}")
 
 
 def _rows(path: Path, text: str, separator: str) -> list[Row]:

@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from chainsdask.core.errors import UsageError
-from chainsdask.core.labels import Labels
-from chainsdask.io.labels import coco, deeplabcut, mot, plain, sleap, voc, yolo
-from chainsdask.io.labels.merging import merged
+from chainsdask.core.labels import Instance, Labels
+from chainsdask.io.labels import coco, cvat, deeplabcut, label_studio, labelme, mot, plain, sleap, voc, yolo
+from chainsdask.io.labels.locating import names_in
+from chainsdask.io.labels.merging import merged, note_repeat, without_repeats
 from chainsdask.io.labels.recognition import is_label_file
 from chainsdask.io.paths import StrPath
 
-__all__ = ["is_label_file", "read_labels"]
+__all__ = ["FORMATS", "is_label_file", "read_labels"]
 
-FORMATS = (coco, plain, deeplabcut, voc, yolo, sleap, mot)
+FORMATS = (coco, label_studio, plain, deeplabcut, cvat, voc, yolo, labelme, sleap, mot)
+_NAMED_FILES = 5
 
 
 def read_labels(paths: Iterable[StrPath]) -> Labels:
@@ -32,22 +34,41 @@ def _read(path: Path) -> Labels:
         raise UsageError(f"{path}: no such file or folder")
     for form in FORMATS:
         if form.claims(path):
-            return _tidied(form.read(path))
+            return _tidied(form.read(path), path)
+    inside = _label_files_in(path)
+    if len(inside) == 1:
+        return _read(inside[0])
+    if inside:
+        names = ", ".join(str(file.relative_to(path)) for file in inside[:_NAMED_FILES])
+        raise UsageError(f"{path}: it holds {len(inside)} label files, such as {names}; name the ones to use")
     raise UsageError(
-        f"{path}: not labels in a known form. Known: COCO JSON, DeepLabCut (project folder, or CSV with bodyparts and "
-        "coords rows), PASCAL VOC, YOLO, MOT, SLEAP, and CSV with the columns image, label, x, y"
+        f"{path}: not labels in a known form. Known: COCO JSON, DeepLabCut (project folder, or table with bodyparts "
+        "and coords rows), PASCAL VOC, YOLO, MOT, SLEAP, LabelMe, Label Studio, CVAT XML, and CSV with the columns "
+        "image, label, x, y"
     )
 
 
-def _tidied(labels: Labels) -> Labels:
-    """With keypoints, an instance that has none is no label, and a frame of only such instances is unlabelled."""
-    if not labels.parts:
-        return labels
-    frames, unlabelled = {}, list(labels.unlabelled)
-    for frame, instances in labels.frames.items():
-        posed = [one for one in instances if one.points is not None and np.isfinite(one.points).any()]
-        if instances and not posed:
-            unlabelled.append(frame)
+def _label_files_in(folder: Path) -> list[Path]:
+    """Where exports keep them."""
+    files = (place / name for place in (folder, folder / "annotations", folder / "gt") for name in names_in(place))
+    return [file for file in files if is_label_file(file) and any(form.claims(file) for form in FORMATS)]
+
+
+def _tidied(labels: Labels, path: Path) -> Labels:
+    """Without repeats. With keypoints, a frame in which no instance has any is unlabelled."""
+    tidy = dataclasses.replace(labels, frames={})
+    for frame, listed in labels.frames.items():
+        instances = without_repeats(listed)
+        if len(instances) < len(listed):
+            note_repeat(tidy, f"{path}: an object in {frame}")
+        if not labels.parts:
+            tidy.frames[frame] = instances
+        elif instances and not any(map(_has_pose, instances)):
+            tidy.unlabelled.append(frame)
         else:
-            frames[frame] = [one for one in instances if one in posed or one.box is not None]
-    return dataclasses.replace(labels, frames=frames, unlabelled=unlabelled)
+            tidy.frames[frame] = [instance for instance in instances if instance.box or _has_pose(instance)]
+    return tidy
+
+
+def _has_pose(instance: Instance) -> bool:
+    return instance.points is not None and bool(np.isfinite(instance.points).any())

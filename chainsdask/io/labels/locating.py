@@ -1,9 +1,12 @@
 """Where a label file's images are today."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
+
+from chainsdask.io.paths import IMAGE_SUFFIXES
 
 _MEDIA_FOLDERS = ("images", "JPEGImages", "videos")
 # The most steps of a stale path that are tried. Each costs a few looks at the disk for every missing image.
@@ -31,6 +34,17 @@ class Locator:
     def __call__(self, name: str) -> str:
         """The resolved path of `name`. An image that is nowhere keeps the path as written."""
         return os.path.realpath(self.find(name) or self._folder / _as_posix(name))
+
+    def image_of(self, label_file: Path, written: Sequence[str]) -> str:
+        """The resolved path of the image that has this label file to itself, and that the file calls `written`.
+
+        An image with the file's own name comes first, since tools leave the names from before a renaming.
+        """
+        namesakes = [label_file.stem + suffix for suffix in IMAGE_SUFFIXES]
+        names = [*filter(None, written), *namesakes]
+        names.sort(key=lambda name: _as_posix(name).stem != label_file.stem)
+        found = next(filter(None, map(self.find, names)), None)
+        return os.path.realpath(found) if found else self(names[0])
 
     def find(self, name: str, exists: Callable[[Path], bool] = os.path.isfile) -> Path | None:
         """Where `name` is, with its links not resolved."""
@@ -89,7 +103,8 @@ def names_in(folder: Path) -> list[str]:
 
 
 def _as_posix(name: str) -> PurePosixPath:
-    return PurePosixPath(name.replace("\\", "/").replace("\0", ""))
+    """Without the characters that no file's name can have."""
+    return PurePosixPath(re.sub("[\0\ud800-\udc7f\udd00-\udfff]", "", name).replace("\\", "/"))
 
 
 def _folded(name: str) -> str:

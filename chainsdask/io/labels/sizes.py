@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from chainsdask.io.paths import is_image, is_video
 # made on it if more than the second is. Between the two nothing is concluded, and the file is refused.
 _STRAY_SHARE = 0.02
 _FOREIGN_SHARE = 0.1
+# In pixels. Encoders round sizes to even numbers, and that moves no label by enough to matter.
+_SLACK = 2
 # For each EXIF orientation, the matrix M that sets a point p upright, both in shares of the picture about its centre.
 _UPRIGHT = {
     1: ((1, 0), (0, 1)),
@@ -85,7 +88,8 @@ def fit_to_images(labels: Labels, stated: Mapping[Frame, Size | None], path: Pat
     header_of = functools.cache(read_header)
     groups: dict[str, list[_Mismatch]] = {}
     for frame, size in stated.items():
-        if size and labels.frames.get(frame) and (header := header_of(frame.source)) and header.upright != size:
+        header = header_of(frame.source) if size and labels.frames.get(frame) else None
+        if size and header and math.dist(size, header.upright) > _SLACK:
             mismatch = _Mismatch(frame, size, header)
             groups.setdefault(_change(mismatch), []).append(mismatch)
     for change, mismatches in groups.items():

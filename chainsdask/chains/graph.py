@@ -11,8 +11,12 @@ from scipy import sparse
 from chainsdask.core.jit import kernel
 
 NEAREST_LINK, FURTHEST_LINK = 0.5, 1.5
+"""The paper's range of distances between two features that are linked."""
+# Links are divided by a feature's share on objects. This floor bounds those from a feature that looks like background.
 _LEAST_SHARE = 1e-3
-_LEAST_JOINED = 1e-3
+# Neighbours of less weight are not joined, nor are pairs whose kernel on the offset is below exp(-_MOST_EXPONENT).
+# Both save time, and leave out only the faintest links.
+_LEAST_JOINED, _MOST_EXPONENT = 1e-3, 12
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Matches:
 
 
 def source_vector(matches: Matches, width: float, leak: float) -> np.ndarray:
-    """S: the weight on neighbours that lay where the feature does, relative to the reference at the origin.
+    """S, (n,): the weight on neighbours that lay where the feature does, relative to the reference at the origin.
+
+        S[j] = sum_a weights[j, a] exp(-|shifts[j, a]|^2 / (2 width^2))
 
     Features more than one link from the reference keep the share `leak` of that.
     """
@@ -47,34 +53,44 @@ def source_vector(matches: Matches, width: float, leak: float) -> np.ndarray:
 
 
 def adjacency(matches: Matches, width: float) -> sparse.coo_array:
-    """A, up to a constant: A[j, k] is the weight of the link from feature k to feature j."""
+    """A, (n, n) and up to a constant. The link from feature k to feature j weighs J[j, k] / object_share[k]."""
     pairs = pair_density(matches, width)
     pairs.data /= matches.object_share[pairs.col]
     return pairs
 
 
 def pair_density(matches: Matches, width: float, least: float = _LEAST_JOINED) -> sparse.coo_array:
-    """The kernel density of each pair of features that are a link's length apart, over training pairs.
+    """J, (n, n): the kernel density, over training pairs, of each pair of features that are a link's length apart.
+
+        J[j, k] = sum_ab weights[j, a] weights[k, b] exp(-|shifts[j, a] - shifts[k, b]|^2 / (2 width^2))
+
+    where the sum is over neighbours a and b that came from the same training view.
 
     A Gaussian kernel on a pair is a product of kernels on its two descriptors and on its offset. So the density is a
     join of the two neighbour lists on the training view, and pairs need no index. Weights below `least` are left out.
     """
+    # An entry is one neighbour of one feature. They come in order of feature, and are also laid out in order of view.
     features, ranks = np.nonzero(matches.weights > least)
     views = matches.views[features, ranks]
-    order = np.argsort(views, kind="stable")
-    ends = np.searchsorted(views[order], views, "right")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
+    by_view = np.argsort(views, kind="stable")
+    view_ends = np.searchsorted(views[by_view], views, "right")
+    places = np.empty_like(by_view)
+    places[by_view] = np.arange(len(by_view))
+    owners = features[by_view]
+    weights = matches.weights[owners, ranks[by_view]]
+    shifts = matches.shifts[owners, ranks[by_view]]
+
     count = len(matches.positions)
-    room = min(int((ends - places).sum()), count * count // 2)
-    low, high, values = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-    entries = features[order], ranks[order]
-    joined = (features[order], matches.weights[entries], matches.shifts[entries])
-    used = _join(matches.positions, features, places, ends, *joined, np.float32(width), low, high, values)
-    low, high, values = low[:used], high[:used], values[:used]
-    return sparse.coo_array(
-        (np.tile(values, 2), (np.hstack([low, high]), np.hstack([high, low]))), shape=(count, count)
+    room = min(int((view_ends - places).sum()), count * count // 2)
+    low = np.empty(room, np.int32)
+    high = np.empty(room, np.int32)
+    values = np.empty(room)
+    used = _join(
+        matches.positions, features, places, view_ends, owners, weights, shifts, np.float32(width), low, high, values
     )
+    rows = np.hstack([low[:used], high[:used]])
+    columns = np.hstack([high[:used], low[:used]])
+    return sparse.coo_array((np.tile(values[:used], 2), (rows, columns)), shape=(count, count))
 
 
 @kernel
@@ -82,7 +98,7 @@ def _join(
     positions: np.ndarray,
     features: np.ndarray,
     places: np.ndarray,
-    ends: np.ndarray,
+    view_ends: np.ndarray,
     owners: np.ndarray,
     weights: np.ndarray,
     shifts: np.ndarray,
@@ -91,26 +107,35 @@ def _join(
     high: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    """Entry e belongs to `features[e]`. In the arrays sorted by view it is at `places[e]`, and its view `ends[e]`."""
-    sums, partners = np.zeros(len(positions)), np.empty(len(positions), np.int32)
+    """Write J above its diagonal, as `values` at (`low`, `high`), and return how many values that is.
+
+    Entry e is a neighbour of `features[e]`. In `owners`, `weights` and `shifts`, which are in order of view, it is at
+    `places[e]`, and its view's entries stop at `view_ends[e]`.
+    """
+    # One row of J at a time: its sums, and the columns that have any.
+    sums = np.zeros(len(positions))
+    partners = np.empty(len(positions), np.int32)
+    partner_count = 0
+    used = 0
     falloff = np.float32(0.5) / (width * width)
-    used = found = 0
     for e in range(len(features)):
-        j, a = features[e], places[e]
-        for b in range(a + 1, ends[e]):
+        j = features[e]
+        a = places[e]
+        for b in range(a + 1, view_ends[e]):
             exponent = falloff * ((shifts[a, 0] - shifts[b, 0]) ** 2 + (shifts[a, 1] - shifts[b, 1]) ** 2)
-            if exponent < 12:
+            if exponent < _MOST_EXPONENT:
                 k = owners[b]
-                gap = (positions[j, 0] - positions[k, 0]) ** 2 + (positions[j, 1] - positions[k, 1]) ** 2
-                if NEAREST_LINK**2 <= gap <= FURTHEST_LINK**2:
+                squared_gap = (positions[j, 0] - positions[k, 0]) ** 2 + (positions[j, 1] - positions[k, 1]) ** 2
+                if NEAREST_LINK**2 <= squared_gap <= FURTHEST_LINK**2:
                     if sums[k] == 0:
-                        partners[found] = k
-                        found += 1
+                        partners[partner_count] = k
+                        partner_count += 1
                     sums[k] += np.float64(weights[a]) * weights[b] * np.exp(-exponent)
-        if e + 1 == len(features) or features[e + 1] != j:
-            for k in partners[:found]:
+        is_row_done = e + 1 == len(features) or features[e + 1] != j
+        if is_row_done:
+            for k in partners[:partner_count]:
                 low[used], high[used], values[used] = j, k, sums[k]
                 sums[k] = 0
                 used += 1
-            found = 0
+            partner_count = 0
     return used

@@ -11,11 +11,15 @@ from scipy import sparse
 
 Inference = Literal["marginal", "map", "mixed", "entrywise"]
 R = 10
+"""The paper's r. The r-th root of a sum of r-th powers is nearly its largest term."""
+# Starts that entrywise inference follows together. More take more memory, and fewer sparse products.
 _COLUMNS_AT_ONCE = 256
 
 
 def chain_weights(links: sparse.sparray, source: np.ndarray, length: int, inference: Inference) -> np.ndarray:
-    """The weight with which chains of up to `length` features end at each feature.
+    """(n,) the weight with which chains of up to `length` features end at each feature.
+
+    `links` is the (n, n) A and `source` the (n,) S. A subscript r means that every entry is raised to that power.
 
     marginal    C S: all chains add up.
     mixed, map  (C_r S_r)^(1/r): nearly the best chain to each feature, as the paper's prose has it. They differ in how
@@ -28,7 +32,9 @@ def chain_weights(links: sparse.sparray, source: np.ndarray, length: int, infere
     powered.data **= R
     if inference != "entrywise":
         return _walks(powered, source**R, length) ** (1 / R)
-    powered, starts, total = powered.tocsr(), np.flatnonzero(source), np.zeros(len(source))
+    powered = powered.tocsr()
+    starts = np.flatnonzero(source)
+    total = np.zeros(len(source))
     for first in range(0, len(starts), _COLUMNS_AT_ONCE):
         some = starts[first : first + _COLUMNS_AT_ONCE]
         columns = np.zeros((len(source), len(some)))
@@ -38,6 +44,7 @@ def chain_weights(links: sparse.sparray, source: np.ndarray, length: int, infere
 
 
 def _walks(links: sparse.sparray, start: np.ndarray, length: int) -> np.ndarray:
+    """C start, by Horner's rule: start + A (start + A (...)). `start` is (n,) or (n, columns)."""
     total = start
     for _ in range(length - 1):
         total = start + (links @ total).reshape(start.shape)
@@ -47,13 +54,16 @@ def _walks(links: sparse.sparray, start: np.ndarray, length: int) -> np.ndarray:
 def best_chain(links: sparse.sparray, source: np.ndarray, length: int, end: int) -> list[int]:
     """The features of the heaviest chain that ends at feature `end`, from its start."""
     edges = links.tocoo()
-    ending_at = [source]
+    # Viterbi: item m holds, for each feature, the weight of the heaviest chain of m links that ends there.
+    heaviest = [source]
     for _ in range(length - 1):
         best = np.zeros(len(source))
-        np.maximum.at(best, edges.row, edges.data * ending_at[-1][edges.col])
-        ending_at.append(best)
+        np.maximum.at(best, edges.row, edges.data * heaviest[-1][edges.col])
+        heaviest.append(best)
+    link_count = int(np.argmax([weights[end] for weights in heaviest]))
     chain = [end]
-    for earlier in reversed(ending_at[: int(np.argmax([weights[end] for weights in ending_at]))]):
-        into = np.flatnonzero(edges.row == chain[0])
-        chain.insert(0, int(edges.col[into[np.argmax(edges.data[into] * earlier[edges.col[into]])]]))
+    for earlier in reversed(heaviest[:link_count]):
+        incoming = edges.row == chain[0]
+        previous = edges.col[incoming]
+        chain.insert(0, int(previous[np.argmax(edges.data[incoming] * earlier[previous])]))
     return chain

@@ -19,7 +19,18 @@ from chainsdask.core.labels import Instance
 # "left" anywhere; a lone l or r between separators; or a capital that starts a word, as in earL and pawLH.
 _SIDE = re.compile(r"(?i:left|right)|(?<![a-zA-Z])[lr](?![a-zA-Z])|(?<![A-Z])[LR](?![a-z])|(?<=[FH])[LR](?![a-zA-Z])")
 _OPPOSITE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+# Poses turn freely if more than this share face further than this from the usual way. A lower share trains more
+# upright subjects upside down, and a higher one leaves more headings unlearned.
+_TURNED_SHARE, _TURNED_DEGREES = 0.15, 45
+# Comparing poses takes time and memory that grow with the square of their number.
 _MOST_COMPARED = 200
+# Mirrored poses pass if they are at most this many times as far from labelled ones as those are from each other.
+_MIRRORED_MISFIT = 1.5
+# The steadiest pair is among those seen at least this share as often as the pair that is seen most.
+_MOSTLY_SEEN = 0.8
+# In reference widths. A pose goes with no box that is further than the first from all its parts, and distances past the
+# second count alike, so that a stray box does not upset the other pairs.
+_FURTHEST_REFERENCE, _CAPPED_DISTANCE = 4, 8
 
 
 def posed(instances: Sequence[Instance]) -> list[np.ndarray]:
@@ -40,25 +51,38 @@ def distances(poses: np.ndarray) -> np.ndarray:
 
 
 def spanning_tree(costs: np.ndarray) -> list[tuple[int, int]]:
-    """The edges of the minimum spanning tree. A NaN cost is the highest."""
-    return list(zip(*(ends.tolist() for ends in minimum_spanning_tree(np.nan_to_num(costs, nan=1e9) + 1).nonzero())))
+    """The edges of the minimum spanning tree of (parts, parts) costs. A NaN cost is the highest."""
+    weights = np.nan_to_num(costs, nan=1e9) + 1  # SciPy takes a weight of 0 for no edge.
+    starts, ends = minimum_spanning_tree(weights).nonzero()
+    return list(zip(starts.tolist(), ends.tolist()))
 
 
 def mirror_order(parts: Sequence[str]) -> tuple[int, ...] | None:
     """Which part each becomes in a mirror, going by names. None if a name has a side but no one partner."""
-    lowered, order = [part.lower() for part in parts], []
+    order = []
     for i, part in enumerate(parts):
-        sides = list(_SIDE.finditer(part))
-        names = [(part[: s.start()] + _OPPOSITE[s.group().lower()] + part[s.end() :]).lower() for s in sides]
-        partners = [j for j, name in enumerate(lowered) if name in names]
-        if sides and len(partners) != 1:
+        opposites = _opposite_names(part)
+        partners = [j for j, name in enumerate(parts) if name.lower() in opposites]
+        if not opposites:
+            order.append(i)
+        elif len(partners) == 1:
+            order.append(partners[0])
+        else:
             return None
-        order.append(partners[0] if sides else i)
-    return tuple(order) if all(order[j] == i for i, j in enumerate(order)) else None
+    is_mutual = all(order[partner] == i for i, partner in enumerate(order))
+    return tuple(order) if is_mutual else None
+
+
+def _opposite_names(part: str) -> list[str]:
+    """For each word of the name that may be a side: the name, in lower case, with that word turned round."""
+    return [
+        (part[: side.start()] + _OPPOSITE[side.group().lower()] + part[side.end() :]).lower()
+        for side in _SIDE.finditer(part)
+    ]
 
 
 def chosen_order(parts: Sequence[str], pairs: str | None, known: tuple[int, ...] | None = None) -> tuple[int, ...]:
-    """The order for a user who asks for mirrored copies, from `pairs` such as "ear1:ear2,paw1:paw2" or by names."""
+    """The order for a user who asks for mirroring, from `pairs` such as "ear1:ear2,paw1:paw2" or by names."""
     if pairs is None:
         if named := known or mirror_order(parts):
             return named
@@ -68,7 +92,9 @@ def chosen_order(parts: Sequence[str], pairs: str | None, known: tuple[int, ...]
         ends = [parts.index(name.strip()) for name in pair.split(":") if name.strip() in parts]
         if len(ends) != 2 or any(order[end] != end for end in ends):
             raise UsageError(f"wrong pair {pair!r}: give two of {', '.join(parts)}, each once, with a colon between")
-        order[ends[0]], order[ends[1]] = ends[1], ends[0]
+        left, right = ends
+        order[left] = right
+        order[right] = left
     return tuple(order)
 
 
@@ -82,8 +108,9 @@ def pairs_text(order: Sequence[int] | None, parts: Sequence[str]) -> str:
     return ",".join(f"{parts[i]}:{parts[j]}" for i, j in enumerate(order or ()) if i < j)
 
 
-def _complex(poses: np.ndarray) -> np.ndarray:
-    return poses[..., 0] + 1j * poses[..., 1]
+def as_complex(points: np.ndarray) -> np.ndarray:
+    """(..., 2) points as x + iy, so that a rotation is a product."""
+    return points[..., 0] + 1j * points[..., 1]
 
 
 def centred(poses: np.ndarray) -> np.ndarray:
@@ -92,50 +119,63 @@ def centred(poses: np.ndarray) -> np.ndarray:
 
 def turns_freely(poses: np.ndarray) -> bool:
     """Whether centred poses face all ways, as an animal does from above, rather than keeping one way up."""
-    shapes = np.nan_to_num(_complex(poses))
-    typical = np.linalg.svd(shapes, full_matrices=False)[2][0]
-    headings = shapes @ typical.conj()
-    return bool((np.abs(np.angle(headings * headings.sum().conj())) > np.radians(45)).mean() > 0.15)
+    shapes = np.nan_to_num(as_complex(poses))
+    # The first singular vector is the Procrustes mean, and the angle of a pose's product with it is its heading.
+    _, _, (mean_shape, *_) = np.linalg.svd(shapes, full_matrices=False)
+    headings = shapes @ mean_shape.conj()
+    turns = np.abs(np.angle(headings * headings.sum().conj()))
+    return bool((turns > np.radians(_TURNED_DEGREES)).mean() > _TURNED_SHARE)
 
 
-def looks_right_mirrored(poses: np.ndarray, runs: np.ndarray, order: Sequence[int], free: bool) -> bool:
-    """Whether mirrored centred poses lie about as near to labelled ones as those of different runs do to each other.
+def looks_right_mirrored(poses: np.ndarray, groups: np.ndarray, order: Sequence[int], free: bool) -> bool:
+    """Whether mirrored centred poses lie about as near to labelled ones as those of other frame `groups` do.
 
-    This fails for an animal that always faces one way, and for sides that the names do not show.
+    Poses that are `free` are turned to fit first. This fails for an animal that always faces one way, and for sides
+    that the names do not show.
     """
     step = len(poses) // _MOST_COMPARED + 1
-    shapes, runs = _complex(poses[::step]), runs[::step]
-    if len(set(runs.tolist())) < 2:
+    labelled = as_complex(poses[::step])
+    groups = groups[::step]
+    if len(set(groups.tolist())) < 2:
         return False
 
-    def misfit(these: np.ndarray) -> float:
-        a, b = these[:, None], shapes[None]
+    def misfit(shapes: np.ndarray) -> float:
+        """The median, over the shapes, of the mean distance of their parts from the nearest labelled pose's."""
+        tried = shapes[:, None]
         if free:
-            a = a * np.exp(1j * np.angle(np.nansum(b * a.conj(), -1, keepdims=True)))
-        gaps = np.abs(a - b)
-        mean = np.nansum(gaps, -1) / np.maximum(np.isfinite(gaps).sum(-1), 1)
-        comparable = (runs[:, None] != runs) & np.isfinite(gaps).any(-1)
-        return float(np.median(np.where(comparable, mean, np.inf).min(1)))
+            best_turns = np.angle(np.nansum(labelled * tried.conj(), -1, keepdims=True))
+            tried = tried * np.exp(1j * best_turns)
+        gaps = np.abs(tried - labelled)
+        shared_parts = np.isfinite(gaps).sum(-1)
+        mean_gaps = np.nansum(gaps, -1) / np.maximum(shared_parts, 1)
+        comparable = (groups[:, None] != groups) & (shared_parts > 0)
+        return float(np.median(np.where(comparable, mean_gaps, np.inf).min(1)))
 
-    return misfit(-shapes.conj()[:, list(order)]) <= 1.5 * misfit(shapes) + 1e-9
+    mirrored = -labelled.conj()[:, list(order)]
+    return misfit(mirrored) <= _MIRRORED_MISFIT * misfit(labelled) + 1e-9
 
 
 def steadiest_pair(poses: np.ndarray) -> tuple[int, int] | None:
     """The two parts whose distance varies least for its length, among those that are mostly both visible."""
     lengths = distances(poses)
-    seen, pairs = (lengths > 0).mean(0), list(itertools.combinations(range(poses.shape[1]), 2))
-    if not pairs or not seen.max():
+    is_seen = lengths > 0
+    seen_shares = is_seen.mean(0)
+    if not seen_shares.max():
         return None
-    logs = np.log(np.where(lengths > 0, lengths, np.nan))
-    wobble = np.nansum(np.abs(logs - median(logs)), 0) / np.maximum((lengths > 0).sum(0), 1)
-    return min((pair for pair in pairs if seen[pair] >= 0.8 * seen.max()), key=lambda pair: wobble[pair])
+    logs = np.log(np.where(is_seen, lengths, np.nan))
+    mean_deviations = np.nansum(np.abs(logs - median(logs)), 0) / np.maximum(is_seen.sum(0), 1)
+    pairs = itertools.combinations(range(poses.shape[1]), 2)
+    often_seen = [pair for pair in pairs if seen_shares[pair] >= _MOSTLY_SEEN * seen_shares.max()]
+    return min(often_seen, key=lambda pair: mean_deviations[pair])
 
 
 def pair_with_references(points: Sequence[np.ndarray], references: np.ndarray) -> list[tuple[int, int]]:
-    """(pose, reference) pairs: each box goes with the pose that has a part nearest its centre."""
+    """(pose, reference) pairs: each of the (m, 4) boxes goes with the pose that has a part nearest its centre."""
     if not len(points) or not len(references):
         return []
+    if len(points) == len(references) == 1:
+        return [(0, 0)]
     gaps = np.linalg.norm(np.array(points)[:, None] - boxes.centres(references)[None, :, None], axis=-1)
-    costs = np.nanmin(gaps, -1) / references[:, 2]
-    alone = costs.size == 1
-    return [(int(i), int(j)) for i, j in zip(*linear_sum_assignment(costs.clip(max=8))) if alone or costs[i, j] < 4]
+    costs = np.nanmin(gaps, -1) / boxes.widths(references)
+    pairs = zip(*linear_sum_assignment(costs.clip(max=_CAPPED_DISTANCE)))
+    return [(int(pose), int(box)) for pose, box in pairs if costs[pose, box] < _FURTHEST_REFERENCE]

@@ -15,14 +15,15 @@ Degrees = Annotated[float, msgspec.Meta(ge=0, le=180)]
 Pixels = Annotated[float, msgspec.Meta(ge=4, le=1e6)]
 Ratio = Annotated[float, msgspec.Meta(ge=1.02, le=2)]
 
+_TRUTH_WORDS = {"yes": True, "no": False}
+
 
 def given_settings(kind: Any, given: Change) -> dict[str, Any]:
     """A user's settings, which may be text, checked against the dataclass that lists them."""
     names = [entry.name for entry in dataclasses.fields(kind)]
     if unknown := sorted(set(given) - set(names)):
         raise UsageError(f"no setting is called {', '.join(unknown)}; this method has {', '.join(names)}")
-    words = {"yes": True, "no": False}
-    plain = {name: words.get(value, value) if isinstance(value, str) else value for name, value in given.items()}
+    plain = {name: _TRUTH_WORDS.get(value, value) if isinstance(value, str) else value for name, value in given.items()}
     try:
         checked = msgspec.convert(plain, kind, strict=False)
     except msgspec.ValidationError as error:

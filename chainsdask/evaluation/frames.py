@@ -8,10 +8,11 @@ import numpy as np
 
 from chainsdask.core.labels import Instance
 from chainsdask.core.poses import posed
-from chainsdask.core.records import boxes_of, points_of
-from chainsdask.evaluation.points import error_summary, match_points, poses_in
+from chainsdask.core.records import boxes_of
+from chainsdask.evaluation.points import error_summary, match_points, points_in, poses_in
 from chainsdask.evaluation.ranking import Ranked, class_summary, match_boxes, match_poses, ranking_summary
 
+# In pixels, for a frame that could not be read.
 _UNKNOWN_DIAGONAL = 1000.0
 
 
@@ -28,18 +29,20 @@ class PartMatches(NamedTuple):
 def match_parts(
     rows: np.ndarray, truths: Sequence[Instance], parts: Sequence[str], size: tuple[int, int] | None
 ) -> PartMatches:
+    """One frame's point rows against its labels. `size` is the frame's width and height."""
     found = poses_in(rows, len(parts))
     found = found[np.isfinite(found["x"]).any(1)]
-    poses = np.reshape(posed([one for one in truths if not one.crowd]), (-1, len(parts), 2))
+    poses = np.reshape(posed([truth for truth in truths if not truth.crowd]), (-1, len(parts), 2))
     errors, paired = match_points(poses, found)
-    ranked = match_poses(points_of(found.ravel()).reshape(*found.shape, 2), found["score"].mean(1), truths, parts)
+    ranked = match_poses(points_in(found), found["score"].mean(1), truths, parts)
     diagonal = math.hypot(*size) if size else _UNKNOWN_DIAGONAL
     return PartMatches(errors, errors <= paired["tolerance"], paired["score"], diagonal, ranked)
 
 
 def part_summary(parts: Sequence[str], frames: Sequence[PartMatches]) -> dict[str, Any]:
     """A point that was not found counts as its image's diagonal."""
-    errors, right = np.vstack([frame.errors for frame in frames]), np.vstack([frame.right for frame in frames])
+    errors = np.vstack([frame.errors for frame in frames])
+    right = np.vstack([frame.right for frame in frames])
     diagonals = np.repeat([frame.diagonal for frame in frames], [len(frame.errors) for frame in frames])
     oks = ranking_summary([frame.ranked for frame in frames])
     return error_summary(parts, errors, right, diagonals[:, None]) | {
@@ -49,12 +52,15 @@ def part_summary(parts: Sequence[str], frames: Sequence[PartMatches]) -> dict[st
 
 
 def match_objects(rows: np.ndarray, truths: Sequence[Instance], classes: Sequence[str]) -> list[Ranked]:
-    of_class = [rows[rows["label"] == label] for label in range(len(classes))]
-    return [
-        match_boxes(boxes_of(own), own["score"], [one for one in truths if one.name == name])
-        for own, name in zip(of_class, classes)
-    ]
+    """One frame's box rows against its labels, for each class."""
+    matches = []
+    for label, name in enumerate(classes):
+        found = rows[rows["label"] == label]
+        matches.append(match_boxes(boxes_of(found), found["score"], [truth for truth in truths if truth.name == name]))
+    return matches
 
 
 def frame_summary(finds: str, names: Sequence[str], frames: Sequence[Any]) -> dict[str, Any]:
-    return {"frames": len(frames)} | (part_summary if finds == "parts" else class_summary)(names, frames)
+    """The figures of many frames, from the `match_parts` or the `match_objects` of each."""
+    figures = part_summary(names, frames) if finds == "parts" else class_summary(names, frames)
+    return {"frames": len(frames)} | figures

@@ -5,12 +5,14 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from chainsdask.features.views import View
+from chainsdask.features.views import View, halved, needs_halving
 
+# A tile's side in pixels. A larger one needs more memory, and repeats less work where tiles overlap.
 _TILE = 1536
+# The largest object that is sought, as a multiple of the image's size: one that the frame crops a little.
+_LARGEST_OBJECT = 1.15
 
 
 class Tile(NamedTuple):
@@ -21,51 +23,63 @@ class Tile(NamedTuple):
     core: tuple[float, float, float, float]
 
     def owns(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray(((points >= self.core[:2]) & (points < self.core[2:])).all(-1))
+        left, top, right, bottom = self.core
+        return np.asarray(((points >= (left, top)) & (points < (right, bottom))).all(-1))
 
 
 def zooms_for(shape: tuple[int, ...], window: float, sizes: tuple[float, float], step: float) -> list[float]:
     """The zooms that bring objects of the given range of sizes to the size `window`, up to one that fills the image."""
-    least, most = sizes[0], min(sizes[1], 1.15 * math.sqrt(shape[0] * shape[1]))
-    return [
-        window / (least * step**level) for level in range(max(math.ceil(math.log(most / least, step) - 1e-9), 0) + 1)
-    ]
+    least, most = sizes
+    most = min(most, _LARGEST_OBJECT * math.sqrt(shape[0] * shape[1]))
+    last_level = max(math.ceil(math.log(most / least, step) - 1e-9), 0)
+    return [window / (least * step**level) for level in range(last_level + 1)]
 
 
 class Pyramid:
+    """An image, with its octaves kept, so that many views of it do not each halve it again."""
+
     def __init__(self, image: np.ndarray) -> None:
         self._octaves = [image]
 
-    def _octave(self, zoom: float) -> tuple[np.ndarray, int]:
-        """The halving of the image that bilinear sampling takes to `zoom` with no pixel skipped, and its factor."""
-        level = 0
-        while zoom * 2**level < 0.55 and min(self._octaves[level].shape[:2]) >= 2:
-            if level + 1 == len(self._octaves):
-                height, width = (length // 2 for length in self._octaves[level].shape[:2])
-                even = self._octaves[level][: 2 * height, : 2 * width]
-                self._octaves.append(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
-            level += 1
-        return self._octaves[level], 2**level
-
     def render(self, view: View) -> np.ndarray:
-        octave, factor = self._octave(view.zoom)
-        matrix = view.matrix @ np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
-        return View(matrix, view.size).render(octave)
+        octave = 0
+        while needs_halving(self._octaves[octave], view.zoom * 2**octave):
+            octave += 1
+            if octave == len(self._octaves):
+                self._octaves.append(halved(self._octaves[-1]))
+        factor = 2**octave
+        octave_to_image = np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
+        return View(view.matrix @ octave_to_image, view.size).render(self._octaves[octave])
 
     def tiles(self, zoom: float, margin: tuple[int, int], overlap: int) -> Iterator[Tile]:
         """A level, reaching `margin` (x, y) pixels past the image. Tiles reach `overlap` pixels into each other."""
-        across, down = (
-            list(_spans(round(length * zoom) + 2 * pad, pad + (zoom - 1) / 2, overlap))
-            for length, pad in zip(self._octaves[0].shape[1::-1], margin)
-        )
-        for (y, height, top, bottom), (x, width, left, right) in itertools.product(down, across):
-            view = View(np.array([[zoom, 0, x], [0, zoom, y]]), (width, height))
-            yield Tile(view, self.render(view), (left, top, right, bottom))
+        height, width = self._octaves[0].shape[:2]
+        margin_x, margin_y = margin
+        for down, across in itertools.product(
+            _spans(height, zoom, margin_y, overlap), _spans(width, zoom, margin_x, overlap)
+        ):
+            view = View(np.array([[zoom, 0, across.origin], [0, zoom, down.origin]]), (across.length, down.length))
+            core = (across.core_start, down.core_start, across.core_stop, down.core_stop)
+            yield Tile(view, self.render(view), core)
 
 
-def _spans(length: int, origin: float, overlap: int) -> Iterator[tuple[float, int, float, float]]:
-    """Along one side of a level, each tile's place for the image's `origin`, its length, and the ends of its core."""
-    for first in range(0, max(length - overlap, 1), _TILE):
-        start, stop = max(first - overlap, 0), min(first + _TILE + overlap, length)
-        low, high = overlap if start else -math.inf, stop - start - overlap if stop < length else math.inf
-        yield origin - start, stop - start, low, high
+class _Span(NamedTuple):
+    """One side of a tile, in its pixels."""
+
+    origin: float
+    """Where the image's first pixel falls."""
+    length: int
+    core_start: float
+    core_stop: float
+
+
+def _spans(image_length: int, zoom: float, margin: int, overlap: int) -> Iterator[_Span]:
+    """The tiles along one side of a level."""
+    level_length = round(image_length * zoom) + 2 * margin
+    origin = margin + (zoom - 1) / 2
+    for first in range(0, max(level_length - overlap, 1), _TILE):
+        start = max(first - overlap, 0)
+        stop = min(first + _TILE + overlap, level_length)
+        core_start = overlap if start > 0 else -math.inf
+        core_stop = stop - start - overlap if stop < level_length else math.inf
+        yield _Span(origin - start, stop - start, core_start, core_stop)

@@ -19,6 +19,8 @@ COLOUR_LENGTH = BINS * BINS * 3
 FLAT = 0.02
 
 _ROOT = np.sqrt(np.arange(256, dtype=np.float32) / 255)
+# From OpenCV's bytes to values about 0. Lightness counts an eighth as much as hue, since lighting changes it most.
+_CENTRED_LAB = np.array([[1 / 1024, 0, 0, -1 / 8], [0, 1 / 128, 0, -1], [0, 0, 1 / 128, -1]], np.float32)
 
 
 def orientation_maps(grey: np.ndarray, step: int) -> np.ndarray:
@@ -31,8 +33,14 @@ def orientation_maps(grey: np.ndarray, step: int) -> np.ndarray:
 
 @kernel
 def _bin_gradients(root: np.ndarray, step: int, sums: np.ndarray, maps: np.ndarray) -> None:
+    """A gradient (gx, gy) with gx > gy > 0 is gx - gy of direction 0 and sqrt(2) gy of direction 1, and so on round.
+
+    `sums` is room for one row of nodes, with a plane for each direction.
+    """
     width = root.shape[1] - 2
-    zero, diagonal, mean = np.float32(0), np.float32(2**0.5), np.float32(1 / step**2)
+    zero = np.float32(0)
+    diagonal = np.float32(2**0.5)
+    mean = np.float32(1 / step**2)
     planes = sums.reshape(ORIENTATIONS, width)
     for row in range(maps.shape[0]):
         sums[:] = 0
@@ -64,7 +72,7 @@ def _bin_gradients(root: np.ndarray, step: int, sums: np.ndarray, maps: np.ndarr
 
 
 def pool(maps: np.ndarray, width: int) -> np.ndarray:
-    """Blur with the triangle that falls to zero `width` nodes away."""
+    """Blur (rows, columns, channels) maps with the triangle that falls to zero `width` nodes away."""
     triangle = (width - np.abs(np.arange(1 - width, width, dtype=np.float32))) / width**2
     return cv2.sepFilter2D(maps, -1, triangle, triangle, borderType=cv2.BORDER_REPLICATE)
 
@@ -73,13 +81,15 @@ def colour_maps(picture: np.ndarray, step: int) -> np.ndarray:
     """Mean Lab colour, (rows, columns, 3) nodes, of an RGB picture, scaled to weigh about as much as SIFT."""
     rows, columns = picture.shape[0] // step, picture.shape[1] // step
     small = cv2.resize(picture[: rows * step, : columns * step], (columns, rows), interpolation=cv2.INTER_AREA)
-    scale = np.array([[1 / 1024, 0, 0, -1 / 8], [0, 1 / 128, 0, -1], [0, 0, 1 / 128, -1]], np.float32)
-    return cv2.transform(cv2.cvtColor(small, cv2.COLOR_RGB2Lab).astype(np.float32), scale)
+    return cv2.transform(cv2.cvtColor(small, cv2.COLOR_RGB2Lab).astype(np.float32), _CENTRED_LAB)
 
 
 @kernel
 def sample_sift(pooled: np.ndarray, nodes: np.ndarray, width: int, out: np.ndarray, start: int) -> None:
-    """Write the descriptor of each (column, row) node into `out[:, start:start + 128]`; bins are `width` nodes wide."""
+    """Write the descriptor of each of (n, 2) nodes, as (column, row), into `out[:, start:start + 128]`.
+
+    With h the `pooled` histograms at the centres of 4 x 4 bins of `width` nodes, it is sqrt(h / (sum h + FLAT)).
+    """
     rows, columns = pooled.shape[:2]
     flat = pooled.reshape(-1)
     patch = np.empty(SIFT_LENGTH, np.float32)

@@ -9,10 +9,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+# Bilinear sampling skips pixels below a zoom of a half, and aliases just above, so there an image is halved first.
+_LEAST_ZOOM = 0.55
+
 
 @dataclass(frozen=True)
 class View:
-    """A similarity transform from an image to a picture of `size` (width, height) pixels."""
+    """A similarity transform from an image to a picture of `size` (width, height) pixels.
+
+    The (2, 3) `matrix` takes an image's point p to `matrix @ (p, 1)` in the picture.
+    """
 
     matrix: np.ndarray
     size: tuple[int, int]
@@ -21,11 +27,19 @@ class View:
     def zoom(self) -> float:
         return math.hypot(*self.matrix[0, :2])
 
+    @property
+    def _linear(self) -> np.ndarray:
+        return self.matrix[:, :2]
+
+    @property
+    def _shift(self) -> np.ndarray:
+        return self.matrix[:, 2]
+
     def from_image(self, points: np.ndarray) -> np.ndarray:
-        return points @ self.matrix[:, :2].T + self.matrix[:, 2]
+        return points @ self._linear.T + self._shift
 
     def to_image(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.matrix[:, 2]) @ self.matrix[:, :2] / self.zoom**2
+        return (points - self._shift) @ self._linear / self.zoom**2
 
     def shows_image(self, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Which of the view's points are on an image of `shape`, and not past its border."""
@@ -34,23 +48,39 @@ class View:
 
     def render(self, image: np.ndarray) -> np.ndarray:
         """The view's pixels. Beyond the image's border, the border's colour continues."""
-        # In plain floats: a pyramid renders hundreds of small views.
+        # Only what the view shows is halved. This is in plain floats, since a pyramid renders hundreds of small views.
         (a, b, x), (c, d, y) = self.matrix.tolist()
-        squared, (width, height), limits = a * a + b * b, self.size, []
-        for across, down, length in ((a, c, image.shape[1]), (b, d, image.shape[0])):
-            middle = (across * (width / 2 - x) + down * (height / 2 - y)) / squared
-            reach = (abs(across) * width + abs(down) * height) / 2 / squared + 2 + 2 / squared**0.5
-            limits += [int(min(max(middle + way * reach, 0), length - 1)) for way in (-1, 1)]
-        left, right, top, bottom = limits
+        width, height = self.size
+        zoom_squared = a * a + b * b
+
+        def shown(across: float, down: float, length: int) -> tuple[int, int]:
+            """The first and last pixel that are needed along the image's axis that goes (across, down) in the view."""
+            middle = (across * (width / 2 - x) + down * (height / 2 - y)) / zoom_squared
+            half_span = (abs(across) * width + abs(down) * height) / 2 / zoom_squared
+            reach = half_span + 2 + 2 / zoom_squared**0.5  # Two more pixels of the image, and two of the view.
+            return int(min(max(middle - reach, 0), length - 1)), int(min(max(middle + reach, 0), length - 1))
+
+        left, right = shown(a, c, image.shape[1])
+        top, bottom = shown(b, d, image.shape[0])
         image = image[top : bottom + 1, left : right + 1]
         matrix = np.array([[a, b, x + a * left + b * top], [c, d, y + c * left + d * top]])
-        # Bilinear sampling skips pixels below half size, so halve first.
-        while math.hypot(*matrix[0, :2]) < 0.55 and min(image.shape[:2]) >= 2:
-            height, width = image.shape[0] // 2, image.shape[1] // 2
-            image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        zoom = math.hypot(a, b)
+        while needs_halving(image, zoom):
+            image = halved(image)
+            zoom *= 2
             matrix[:, 2] += matrix[:, :2] @ (0.5, 0.5)
             matrix[:, :2] *= 2
         return cv2.warpAffine(image, matrix, self.size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def needs_halving(image: np.ndarray, zoom: float) -> bool:
+    return zoom < _LEAST_ZOOM and min(image.shape[:2]) >= 2
+
+
+def halved(image: np.ndarray) -> np.ndarray:
+    """The next octave: the mean of each 2 x 2 block. Its point p is the image's 2 p + 0.5."""
+    height, width = image.shape[0] // 2, image.shape[1] // 2
+    return cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
 
 
 def corners(size: tuple[int, ...]) -> np.ndarray:
@@ -72,12 +102,17 @@ def view_of(
 
     It stops `margin` view pixels past the image's border.
     """
-    cos, sin = zoom * math.cos(math.radians(degrees)), zoom * math.sin(math.radians(degrees))
-    linear = np.array([[cos, -sin], [sin, cos]]) * (-1 if mirrored else 1, 1)
-    spread = corners(shape[1::-1]) @ linear.T
-    low, high = spread.min(0) - margin, spread.max(0) + margin
+    cos = zoom * math.cos(math.radians(degrees))
+    sin = zoom * math.sin(math.radians(degrees))
+    linear = np.array([[cos, -sin], [sin, cos]])
+    if mirrored:
+        linear *= (-1, 1)
+    image_corners = corners(shape[1::-1]) @ linear.T
+    low = image_corners.min(0) - margin
+    high = image_corners.max(0) + margin
     if centre is not None:
         middle = linear @ centre
-        low, high = np.maximum(low, middle - radius), np.minimum(high, middle + radius)
+        low = np.maximum(low, middle - radius)
+        high = np.minimum(high, middle + radius)
     width, height = np.maximum(np.ceil(high - low) + 1, 1).astype(int).tolist()
     return View(np.column_stack([linear, -low]), (width, height))

@@ -4,11 +4,16 @@ import numpy as np
 
 from chainsdask.core.jit import kernel
 
+# A block of products this size stays in the CPU's cache. Smaller blocks make BLAS less efficient.
 _ROWS_AT_ONCE, _QUERIES_AT_ONCE = 512, 512
 
 
 def nearest(rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (n, k) nearest rows of each query, nearest first, and their squared distances (infinite if absent)."""
+    """The k nearest of (m, d) rows to each of (n, d) queries, nearest first, and their squared distances: both (n, k).
+
+    |q - r|^2 = |q|^2 + |r|^2 - 2 q . r, and the first term does not change the order. With fewer than k rows, the last
+    distances are infinite.
+    """
     found = np.zeros((len(queries), k), np.int32)
     squared = np.full((len(queries), k), np.inf, np.float32)
     points = queries.astype(np.float32)
@@ -24,14 +29,19 @@ def nearest(rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, 
 
 @kernel
 def _keep_least(products: np.ndarray, lengths: np.ndarray, start: int, found: np.ndarray, least: np.ndarray) -> None:
+    """Merge a block, whose first row is `start`, into each query's sorted list of the least |r|^2 - 2 q . r."""
     last = found.shape[1] - 1
     for i in range(len(products)):
-        row, bound, closer = products[i], least[i, last], 0
+        row = products[i]
+        bound = least[i, last]
+        closer = 0
         # Most blocks hold nothing closer, and counting vectorises where inserting does not.
         for j in range(len(row)):
             row[j] += lengths[j]
             closer += row[j] < bound
-        for j in range(len(row) if closer else 0):
+        if not closer:
+            continue
+        for j in range(len(row)):
             if row[j] < bound:
                 slot = last
                 while slot > 0 and least[i, slot - 1] > row[j]:

@@ -10,13 +10,17 @@ from chainsdask.core.jit import kernel
 from chainsdask.index.vectors import DIMENSIONS
 
 DEGREE = 16
-# An edge is dropped when a kept neighbour is this much closer to its far end, in squared distance.
+"""The most edges of a vector: one cache line. More find true neighbours more surely, and make steps slower."""
+# An edge is dropped when a kept neighbour is this much closer to its far end, in squared distance. Higher keeps more
+# edges that lead the same way.
 _DETOUR = 1.25
+# A small table of the rows already met stays in cache, where a flag for each row would not. A clash only costs time.
 _SEEN_SLOTS = 1 << 12
 
 
 @kernel
 def _squared(these: np.ndarray, i: np.int32, those: np.ndarray, j: np.int32) -> np.int32:
+    """|these[i] - those[j]|^2. The casts keep the vector lanes narrow."""
     total = np.int32(0)
     for k in range(DIMENSIONS):
         step = np.int32(np.int16(these[np.uint64(i), k]) - np.int16(those[np.uint64(j), k]))
@@ -32,15 +36,17 @@ def search_graph(vectors: np.ndarray, neighbours: np.ndarray, count: int) -> np.
     tails = np.repeat(np.arange(len(vectors), dtype=np.int32), neighbours.shape[1])
     heads = neighbours.ravel().astype(np.int32)
     real = (heads >= 0) & (heads != tails)
-    tails, heads = np.concatenate([tails[real], heads[real]]), np.concatenate([heads[real], tails[real]])
+    both_ways_tails = np.concatenate([tails[real], heads[real]])
+    both_ways_heads = np.concatenate([heads[real], tails[real]])
+    starts = np.concatenate([[0], np.bincount(both_ways_tails, minlength=count).cumsum()])
     edges = np.full((count, DEGREE), -1, np.int32)
-    starts = np.concatenate([[0], np.bincount(tails, minlength=count).cumsum()])
-    _thin(vectors, starts, heads[np.argsort(tails, kind="stable")], edges)
+    _thin(vectors, starts, both_ways_heads[np.argsort(both_ways_tails, kind="stable")], edges)
     return edges
 
 
 @kernel
 def _thin(vectors: np.ndarray, starts: np.ndarray, heads: np.ndarray, edges: np.ndarray) -> None:
+    """Fill vector i's edges from `heads[starts[i]:starts[i + 1]]`, nearest first."""
     for i in range(len(edges)):
         options = heads[starts[i] : starts[i + 1]]
         lengths = np.empty(len(options), np.int32)
@@ -69,15 +75,21 @@ def walk(
     found: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    """Best-first search from each query's `starts`. Fills (n, beam) `found` and `squared`, which arrives infinite."""
+    """Beam search from each query's `starts`. Fills (n, beam) `found` and `squared`, which arrives infinite.
+
+    The beam is the nearest rows met so far, in order. Each step opens the nearest that is not yet opened, by meeting
+    the rows that its edges lead to. The search ends when the whole beam is opened.
+    """
     last = found.shape[1] - 1
     opened = np.empty(last + 1, np.bool_)
-    # A small table of the rows already met stays in cache, where a flag for each row would not.
     seen = np.empty(_SEEN_SLOTS, np.int32)
-    fresh, lengths = np.empty(DEGREE, np.int32), np.empty(DEGREE, np.float32)
+    fresh = np.empty(DEGREE, np.int32)
+    lengths = np.empty(DEGREE, np.float32)
     # Queries that start together go one after another, so that they find each other's rows in cache.
     for q in np.argsort(starts[:, 0]):
-        best, least, rows = found[q], squared[q], starts[q]
+        best = found[q]
+        least = squared[q]
+        rows = starts[q]
         seen[:] = -1
         opened[:] = True
         place = 0
@@ -88,7 +100,7 @@ def walk(
                     break
                 slot = np.uint32(row & (_SEEN_SLOTS - 1))
                 fresh[count] = row
-                count += seen[slot] != row
+                count += seen[slot] != row  # Not a branch, which could not be predicted.
                 seen[slot] = row
             # In a loop of their own, the rows' cache misses overlap.
             for n in range(count):
@@ -99,6 +111,7 @@ def walk(
                 rank = 0
                 for m in range(last + 1):
                     rank += least[m] < lengths[n]
+                # A row that the table has forgotten may be in the beam already, among those that tie with it.
                 while rank <= last and least[rank] == lengths[n] and best[rank] != fresh[n]:
                     rank += 1
                 if rank > last or least[rank] == lengths[n]:

@@ -8,4 +8,5 @@ STEPS = 200
 
 
 def quantised(vectors: np.ndarray) -> np.ndarray:
+    """(n, 64) int8, from floats."""
     return np.rint(vectors * STEPS).clip(-127, 127).astype(np.int8)

@@ -1,47 +1,63 @@
-"""Scores that are chances: a logistic curve over a detector's cues, fitted on held-out frames."""
+"""Scores that are probabilities: a logistic curve over a detector's cues, fitted on held-out frames (Platt scaling).
+
+A target is a part or a class. A curve is (targets, cues + 1): each target's slopes, and then its intercept.
+"""
 
 import numpy as np
+from scipy.special import expit
 
-# Pulls each target's own intercept toward the shared one, and keeps a slope finite when the hits separate perfectly.
-_TARGET_PENALTY, _SLOPE_PENALTY = 0.5, 0.05
-_UNEVEN_PENALTY = 25.0
+# The penalties on squared parameters. Higher ones are steadier on few frames, and follow many frames less closely.
+# The first keeps a slope finite when the hits separate perfectly, and the second pulls the slopes toward each other.
+_SLOPE_PENALTY, _UNEVEN_PENALTY = 0.05, 25.0
+# The first is on the shared intercept, and the second pulls each target's toward that.
+_INTERCEPT_PENALTY, _TARGET_PENALTY = 1e-3, 0.5
+_LEAST_SLOPE = 0.01
+# Keeps a score above 0 when it is stored in single precision.
+_MOST_LOGIT = 60
 # More imagined empty frames push weak cues toward a score of 0, and take true but faint parts with them.
 _POSES_PER_EMPTY_FRAME = 16
 
 
 def logistic(logits: np.ndarray) -> np.ndarray:
+    """1 / (1 + exp(-logits)), for training and for weights. NumPy's tanh is vectorised, and SciPy's `expit` is not."""
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
 def probabilities(cues: np.ndarray, targets: np.ndarray | int, curve: np.ndarray) -> np.ndarray:
-    """The chance of being right, from (n, cues) and the (targets, cues + 1) `curve` of slopes and an intercept."""
-    return 1 / (1 + np.exp(-((cues * curve[targets, :-1]).sum(-1) + curve[targets, -1]).clip(-60, 60)))
+    """(n,) probabilities of being right, from (n, cues): logistic(slopes[target] . cues + intercept[target])."""
+    slopes, intercepts = curve[targets, :-1], curve[targets, -1]
+    logits = (cues * slopes).sum(-1) + intercepts
+    return expit(logits.clip(-_MOST_LOGIT, _MOST_LOGIT))  # Unlike `logistic`, it keeps the faintest scores in order.
 
 
 def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:
-    """The curve for `count` targets. They share their slopes, which are never negative: a stronger cue never hurts.
+    """The curve for `count` targets, by penalised logistic regression from (n, cues) to whether each of n was `right`.
 
-    The cues must be in units of about equal worth. Their slopes are pulled toward each other, since the cue that is
-    best on a few frames like the labelled ones is often not the best on others.
+    The targets share their slopes, which are never negative: a stronger cue never hurts. The cues must be in units of
+    about equal worth. Their slopes are pulled toward each other, since the cue that is best on a few frames like the
+    labelled ones is often not the best on others.
     """
     from scipy.optimize import minimize
 
     # As Platt has it, n hits vouch for no more than (n + 1) / (n + 2), or a few easy frames would make all scores 1.
-    hits, width = np.sum(right), cues.shape[1]
-    right = right * ((hits + 1) / (hits + 2))
+    hits = np.sum(right)
+    wanted = right * ((hits + 1) / (hits + 2))
+    # The parameters are the slopes, the shared intercept, and each target's departure from that.
+    cue_count = cues.shape[1]
     design = np.column_stack([cues, np.ones(len(cues)), np.eye(count)[targets]])
-    penalties = np.diag([_SLOPE_PENALTY] * width + [1e-3] + [_TARGET_PENALTY] * count)
-    penalties[:width, :width] += _UNEVEN_PENALTY * (np.eye(width) - 1 / width)
+    penalties = np.diag([_SLOPE_PENALTY] * cue_count + [_INTERCEPT_PENALTY] + [_TARGET_PENALTY] * count)
+    penalties[:cue_count, :cue_count] += _UNEVEN_PENALTY * (np.eye(cue_count) - 1 / cue_count)
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = design @ values
-        errors = logistic(logits) - right
-        total = (np.logaddexp(0, logits) - right * logits).sum() + values @ penalties @ values
-        return total, errors @ design + 2 * penalties @ values
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = design @ parameters
+        cross_entropy = (np.logaddexp(0, logits) - wanted * logits).sum()
+        gradient = (logistic(logits) - wanted) @ design + 2 * penalties @ parameters
+        return cross_entropy + parameters @ penalties @ parameters, gradient
 
-    bounds = [(0.01, None)] * width + [(None, None)] * (count + 1)
-    values = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
-    return np.column_stack([np.tile(values[:width], (count, 1)), values[width] + values[width + 1 :]])
+    bounds = [(_LEAST_SLOPE, None)] * cue_count + [(None, None)] * (count + 1)
+    best = minimize(loss_and_gradient, np.zeros(design.shape[1]), jac=True, bounds=bounds).x
+    slopes, intercept, departures = np.split(best, [cue_count, cue_count + 1])
+    return np.column_stack([np.tile(slopes, (count, 1)), intercept + departures])
 
 
 def fit_part_curve(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,30 +10,62 @@ from chainsdask.core import boxes
 from chainsdask.core.errors import UsageError
 from chainsdask.core.method import Bundle, Example
 from chainsdask.core.storable import Record
+from chainsdask.evaluation import ranking
 from chainsdask.evaluation.frames import match_objects
 from chainsdask.evaluation.ranking import Ranked, class_summary
 from chainsdask.training.calibration import fit_curve, probabilities
 from chainsdask.training.splits import split_groups
 
 UNCALIBRATED = np.zeros((0, 2))
-"""The curve of a model in training, which gives merits but no scores."""
-# Objects much smaller than this have too few pixels to be worth the levels that they would cost.
-_SMALL = 36.0
+"""The curve of a model in training, which gives raw scores but no probabilities."""
+IGNORED = -1
+"""The label of a crowd, a difficult object or one of another class. It is neither an example nor background."""
+# The search reaches this many times below the labelled sizes, and above them. Each factor costs a level or two of the
+# pyramid, and those for small objects are the largest.
+_SMALLER, _LARGER = 1.7, 3
+# Objects much smaller than this have too few pixels to be worth those levels, so there the search reaches less far.
+_SMALL, _SLIGHTLY_SMALLER = 36.0, 1.15
+# The share of labelled boxes that may be slips of the hand, and so do not set the least size.
+_SLIPS = 0.02
+# A box that covers more than this of its image shows no surroundings.
+_FILLS_IMAGE = 0.9
+# Labels stop at the border if fewer than the first share of the boxes have less than the second inside their image.
+_RARELY, _WHOLLY_INSIDE = 0.002, 0.95
 # A few held-out frames can put the best threshold anywhere. Beyond these, it would keep noise or drop good detections.
 _THRESHOLD_RANGE = (0.05, 0.6)
 
 
-def boxes_in(example: Example, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The example's (n, 4) boxes, and the class of each: -1 for a crowd or a difficult one, which is no example."""
-    boxed = [one for one in example.instances if one.box is not None and min(one.box[2:]) > 0]
-    kinds = [-1 if one.crowd or one.difficult or one.name not in classes else classes.index(one.name) for one in boxed]
-    return np.reshape([one.box for one in boxed], (-1, 4)), np.array(kinds, int)
+class LabelledBoxes(NamedTuple):
+    boxes: np.ndarray
+    """(n, 4)"""
+    labels: np.ndarray
+    """(n,) each one's class, or `IGNORED`."""
+
+    def usable(self) -> "LabelledBoxes":
+        kept = self.labels != IGNORED
+        return LabelledBoxes(self.boxes[kept], self.labels[kept])
+
+    def of_class(self, label: int) -> np.ndarray:
+        return self.boxes[self.labels == label]
+
+
+def boxes_in(example: Example, classes: Sequence[str]) -> LabelledBoxes:
+    found = []
+    labels = []
+    for instance in example.instances:
+        if instance.box is None:
+            continue
+        _, _, width, height = instance.box
+        if width > 0 and height > 0:
+            is_ignored = instance.crowd or instance.difficult or instance.name not in classes
+            found.append(instance.box)
+            labels.append(IGNORED if is_ignored else classes.index(instance.name))
+    return LabelledBoxes(np.reshape(found, (-1, 4)), np.array(labels, int))
 
 
 def usable_boxes(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
-    return np.vstack(
-        [np.zeros((0, 4)), *(found[kinds >= 0] for found, kinds in (boxes_in(e, classes) for e in examples))]
-    )
+    """(n, 4) from all the examples."""
+    return np.vstack([np.zeros((0, 4)), *(boxes_in(example, classes).usable().boxes for example in examples)])
 
 
 def split_boxed(examples: Sequence[Example], classes: Sequence[str]) -> tuple[list[Example], list[Example]]:
@@ -42,31 +74,39 @@ def split_boxed(examples: Sequence[Example], classes: Sequence[str]) -> tuple[li
     fitted, held = split_groups([example for example, boxed in zip(examples, has_boxes) if boxed])
     if not fitted:
         raise UsageError("too few frames have usable boxes to learn from and validate on; label at least 10")
-    more_fitted, more_held = split_groups([example for example, boxed in zip(examples, has_boxes) if not boxed])
-    return fitted + more_fitted, held + more_held
+    empty_fitted, empty_held = split_groups([example for example, boxed in zip(examples, has_boxes) if not boxed])
+    return fitted + empty_fitted, held + empty_held
 
 
 def is_cropped(examples: Sequence[Example], classes: Sequence[str]) -> bool:
     """Whether the boxes mostly fill their images, and so show no surroundings to learn from."""
-    filled = [boxes.areas(usable_boxes([e], classes)).max(initial=0) / np.prod(e.shape) for e in examples]
-    return bool(np.median([share for share in filled if share]) > 0.9)
+    filled_shares = []
+    for example in examples:
+        areas = boxes.areas(usable_boxes([example], classes))
+        if len(areas):
+            filled_shares.append(areas.max() / np.prod(example.shape))
+    return bool(np.median(filled_shares) > _FILLS_IMAGE)
 
 
 def is_clipped(examples: Sequence[Example], classes: Sequence[str]) -> bool:
     """Whether the labels' boxes stop at the image's border. Crops cannot say, and their objects are whole."""
-    own = [(usable_boxes([example], classes), example.shape) for example in examples]
-    inside = np.concatenate([boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found) for found, shape in own])
-    return bool((inside < 0.95).mean() < 0.002) and not is_cropped(examples, classes)
+    shares_inside = []
+    for example in examples:
+        found = usable_boxes([example], classes)
+        shares_inside.append(boxes.areas(boxes.clipped(found, example.shape)) / boxes.areas(found))
+    overhanging = np.concatenate(shares_inside) < _WHOLLY_INSIDE
+    return bool(overhanging.mean() < _RARELY) and not is_cropped(examples, classes)
 
 
 def size_range(labelled: np.ndarray) -> tuple[float, float]:
-    """The sizes to search: those of the labelled boxes, with a wide margin."""
-    least, most = np.quantile(boxes.sizes(labelled), [0.02, 1])
-    return round(float(max(least / 1.7, min(least / 1.15, _SMALL))), 1), round(float(3 * most), 1)
+    """The sizes to search: those of the (n, 4) labelled boxes, with a wide margin."""
+    smallest, largest = np.quantile(boxes.sizes(labelled), [_SLIPS, 1])
+    least = max(smallest / _SMALLER, min(smallest / _SLIGHTLY_SMALLER, _SMALL))
+    return round(float(least), 1), round(float(_LARGER * largest), 1)
 
 
 def scored(rows: np.ndarray, curve: np.ndarray) -> np.ndarray:
-    """The rows with each merit turned into the chance of being right."""
+    """The same rows, with each raw score turned into the probability of being right."""
     rows["score"] = probabilities(rows["score"][:, None].astype(float), rows["label"], curve)
     return rows
 
@@ -78,7 +118,7 @@ class HeldOutMatches(Record):
     raw_scores: np.ndarray
     """(n,)"""
     outcomes: np.ndarray
-    """(overlaps, n), as in `Ranked`: 1 for a hit, 0 for a false detection, and -1 for one that does not count."""
+    """(overlaps, n), as in `Ranked`."""
     labels: np.ndarray
     """(n,) the class of each detection."""
     object_counts: np.ndarray
@@ -120,8 +160,8 @@ def calibrate(matches: Sequence[HeldOutMatches], classes: Sequence[str]) -> Cali
     object_counts = np.sum([match.object_counts for match in matches], axis=0)
 
     at_loosest_overlap = outcomes[0]
-    counted = at_loosest_overlap >= 0
-    right = at_loosest_overlap > 0
+    counted = at_loosest_overlap != ranking.IGNORED
+    right = at_loosest_overlap == ranking.HIT
     curve = fit_curve(raw_scores[counted, None], labels[counted], right[counted], len(classes))
     scores = probabilities(raw_scores[:, None], labels, curve)
     rankings = [

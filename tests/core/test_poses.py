@@ -34,10 +34,10 @@ def test_rotation_is_read_from_the_labels(rng):
 
 
 def test_a_pair_that_names_hide_is_not_mirrored_nor_is_an_animal_that_faces_one_way(rng):
-    runs = np.arange(60) // 5
-    assert poses.looks_right_mirrored(mice(rng, np.pi), runs, (0, 2, 1, 3), free=True)
-    assert not poses.looks_right_mirrored(mice(rng, np.pi), runs, (0, 1, 2, 3), free=True)
-    assert not poses.looks_right_mirrored(mice(rng, 0.2), runs, (0, 2, 1, 3), free=False)
+    groups = np.arange(60) // 5
+    assert poses.looks_right_mirrored(mice(rng, np.pi), groups, (0, 2, 1, 3), free=True)
+    assert not poses.looks_right_mirrored(mice(rng, np.pi), groups, (0, 1, 2, 3), free=True)
+    assert not poses.looks_right_mirrored(mice(rng, 0.2), groups, (0, 2, 1, 3), free=False)
 
 
 def test_pairs_can_be_given():

@@ -3,9 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
-from chainsdask import linking
 from chainsdask.core.records import box_rows, no_guess, point_rows
-from chainsdask.linking.video import best_paths, link_objects, link_parts
+from chainsdask.linking import stretches
+from chainsdask.linking.paths import best_paths
+from chainsdask.linking.video import link_objects, link_parts
 
 
 def candidates(instance, places, scores):
@@ -57,8 +58,8 @@ def test_stretches_give_the_whole_video_s_paths(count, rng, monkeypatch):
         for _ in range(count)
     ]
     whole = [rows.tobytes() for rows in link_parts(enumerate(frames), 1, several=False)]
-    monkeypatch.setattr(linking, "_STRETCH", 40)
-    monkeypatch.setattr(linking, "_MARGIN", 20)
+    monkeypatch.setattr(stretches, "_STRETCH", 40)
+    monkeypatch.setattr(stretches, "_MARGIN", 20)
     assert len(whole) == count
     assert [rows.tobytes() for rows in link_parts(enumerate(frames), 1, several=False)] == whole
 
@@ -66,3 +67,10 @@ def test_stretches_give_the_whole_video_s_paths(count, rng, monkeypatch):
 def test_a_lone_subject_keeps_its_identity_through_a_leap_and_a_long_absence():
     frames = [candidates(0, [(0, 0)], [0.9]), *[no_guess(1)] * 50, candidates(0, [(900, 0)], [0.9])]
     assert set(np.concatenate(list(link_parts(enumerate(frames), 1, several=False)))["instance"]) == {0}
+
+
+def test_a_lone_subject_keeps_its_identity_when_a_second_appears():
+    alone = [candidates(0, [(x, 0)], [0.9]) for x in (0, 500)]
+    together = np.concatenate([candidates(0, [(0, 0)], [0.9]), candidates(1, [(502, 0)], [0.9])])
+    *_, last = link_parts(enumerate([*alone, together]), 1, several=False)
+    assert last[["instance", "x"]].tolist() == [(0, 502), (1, 0)]

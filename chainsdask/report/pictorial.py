@@ -1,101 +1,158 @@
 """Pictures of what pictorial structures have learned."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
+from chainsdask.features.hog import UNSIGNED_DIRECTIONS, unsigned_weights
 from chainsdask.pictorial.dpm.component import PART_SIDE, Component
 from chainsdask.pictorial.dpm.detector import TemplateDetector
-from chainsdask.pictorial.mixture.detector import CELLS_A_UNIT, SIDE, TreeDetector
+from chainsdask.pictorial.mixture.detector import TreeDetector
+from chainsdask.pictorial.mixture.model import CELLS_A_UNIT, FILTER_SIDE
 from chainsdask.report.chains import PANEL
-from chainsdask.report.drawing import WHITE, Canvas, colour_of
+from chainsdask.report.drawing import WHITE, Canvas, Colour, colour_of
 
+# A cell's side in a picture of a filter, in pixels.
 _GLYPH = 21
+_CAPTION_HEIGHT = 16
 _MOST_COMPONENTS = 4
+# The confidence map glows from the first of these SVM scores, and is red at the second.
+_FAINTEST, _BRIGHTEST = -1.2, 0.8
+# Grey levels to a unit of deformation cost.
+_COST_CONTRAST = 400
 
 
 def hog_picture(weights: np.ndarray) -> np.ndarray:
-    """A filter's positive weights: in each cell, a stroke along each edge that it looks for."""
-    strokes, middle = np.zeros((9, _GLYPH, _GLYPH), np.uint8), _GLYPH // 2
-    for k, stroke in enumerate(strokes):
-        along = middle * np.array([-np.sin(k * np.pi / 9), np.cos(k * np.pi / 9)])
-        cv2.line(stroke, *(np.rint(middle + way * along).astype(int).tolist() for way in (1, -1)), 255, 1, cv2.LINE_AA)
-    strength = (weights[..., :9] + weights[..., 9:18] + weights[..., 18:27]).clip(0)
-    cells = (strength[..., None, None] * strokes / max(strength.max(), 1e-9)).max(2)
-    return cv2.cvtColor(np.hstack(list(np.hstack(list(cells)))).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    """A (rows, columns, channels) filter's positive weights: in each cell, a stroke along each edge that it seeks."""
+    middle = _GLYPH // 2
+    strokes = np.zeros((UNSIGNED_DIRECTIONS, _GLYPH, _GLYPH), np.uint8)
+    for direction, stroke in enumerate(strokes):
+        gradient = direction * np.pi / UNSIGNED_DIRECTIONS
+        along_edge = middle * np.array([-np.sin(gradient), np.cos(gradient)])
+        start, end = np.rint([middle + along_edge, middle - along_edge]).astype(int).tolist()
+        cv2.line(stroke, start, end, 255, 1, cv2.LINE_AA)
+    strengths = unsigned_weights(weights).clip(0)
+    glyphs = (strengths[..., None, None] * strokes / max(strengths.max(), 1e-9)).max(2)
+    rows, columns = weights.shape[:2]
+    grey = glyphs.swapaxes(1, 2).reshape(rows * _GLYPH, columns * _GLYPH)
+    return cv2.cvtColor(grey.astype(np.uint8), cv2.COLOR_GRAY2RGB)
 
 
 def _panel(picture: np.ndarray, caption: str) -> np.ndarray:
-    canvas = Canvas(np.zeros((PANEL * 3 // 4, PANEL, 3), np.uint8))
-    fitted = Canvas(picture, min((len(canvas.pixels) - 16) / picture.shape[0], PANEL / picture.shape[1])).pixels
+    """The picture, fitted above its caption."""
+    height = PANEL * 3 // 4
+    zoom = min((height - _CAPTION_HEIGHT) / picture.shape[0], PANEL / picture.shape[1])
+    fitted = Canvas(picture, zoom).pixels
     left = (PANEL - fitted.shape[1]) // 2
+    canvas = Canvas(np.zeros((height, PANEL, 3), np.uint8))
     canvas.pixels[: fitted.shape[0], left : left + fitted.shape[1]] = fitted
     canvas.caption(caption)
     return canvas.pixels
 
 
+def template_panels(
+    image: np.ndarray, detector: TemplateDetector, names: Sequence[str], mirrored: bool | None = None
+) -> list[np.ndarray]:
+    """The confidence map, then the components."""
+    canvas = Canvas(cv2.convertScaleAbs(image, alpha=0.6), PANEL / max(image.shape[:2]))
+    shares = (detector.confidence_map(image) - _FAINTEST).clip(0) / (_BRIGHTEST - _FAINTEST)
+    canvas.glow(cv2.resize(shares, canvas.pixels.shape[1::-1]))
+    canvas.caption("confidence map of the roots, over all scales")
+    panels = [canvas.pixels]
+    for component in detector.model.components[:_MOST_COMPONENTS]:
+        panels += _component_panels(component, names[component.label])
+    return panels
+
+
 def _component_panels(component: Component, name: str) -> list[np.ndarray]:
     root = hog_picture(component.root)
-    if not len(component.parts):
+    if not component.has_parts:
         return [_panel(root, f"{name}: HOG weights")]
-    layout, costs = Canvas(root // 3, 2), Canvas(np.zeros_like(root), 2)
+    # Parts have twice the root's resolution.
+    filters = Canvas(root // 3, 2)
+    costs = Canvas(np.zeros_like(root), 2)
     side = PART_SIDE * _GLYPH
-    moves = np.linspace(-PART_SIDE / 2, PART_SIDE / 2, side)
-    for weights, (x, y), (dx, dy, dxx, dyy) in zip(component.parts, component.anchors * _GLYPH, component.costs):
-        layout.pixels[y : y + side, x : x + side] = hog_picture(weights)
-        cost = (dx * moves + dxx * moves**2) + (dy * moves + dyy * moves**2)[:, None]
-        costs.pixels[y : y + side, x : x + side] = ((cost - cost.min()) * 400).clip(0, 255)[..., None]
-    for number, corner in enumerate(component.anchors * _GLYPH / 2):
-        for canvas in (layout, costs):
-            canvas.box([*corner, side / 2, side / 2], colour_of(number))
+    corners = component.anchors * _GLYPH
+    for part, (x, y) in enumerate(corners):
+        filters.pixels[y : y + side, x : x + side] = hog_picture(component.parts[part])
+        costs.pixels[y : y + side, x : x + side] = _cost_picture(component, part)[..., None]
+    for part, corner in enumerate(corners):
+        for canvas in (filters, costs):
+            canvas.box(np.append(corner, (side, side)) / 2, colour_of(part))
     return [
         _panel(root, f"{name}: root filter"),
-        _panel(layout.pixels, "part filters, at their anchors"),
+        _panel(filters.pixels, "part filters, at their anchors"),
         _panel(costs.pixels, "deformation costs: dark is cheap"),
     ]
 
 
-def template_panels(
-    image: np.ndarray, detector: TemplateDetector, names: list[str], mirrored: bool
-) -> list[np.ndarray]:
-    """The confidence map, then the components."""
-    canvas = Canvas(cv2.convertScaleAbs(image, alpha=0.6), PANEL / max(image.shape[:2]))
-    canvas.glow(cv2.resize((detector.confidence_map(image) + 1.2).clip(0) / 2, canvas.pixels.shape[1::-1]))
-    canvas.caption("confidence map of the roots, over all scales")
-    components = detector.components[:: 1 + mirrored][:_MOST_COMPONENTS]
-    return [canvas.pixels, *(panel for one in components for panel in _component_panels(one, names[one.kind]))]
+def _cost_picture(component: Component, part: int) -> np.ndarray:
+    """In grey levels, the cost of moving the part's centre to each pixel of its square."""
+    moves = np.linspace(-PART_SIDE / 2, PART_SIDE / 2, PART_SIDE * _GLYPH)[:, None]
+    across, down = (component.linear_costs[part] * moves + component.quadratic_costs[part] * moves**2).T
+    costs = across + down[:, None]
+    return ((costs - costs.min()) * _COST_CONTRAST).clip(0, 255)
 
 
 def tree_panels(
-    image: np.ndarray, detector: TreeDetector, reference: np.ndarray | None, names: list[str]
+    image: np.ndarray, detector: TreeDetector, reference: np.ndarray | None, names: Sequence[str]
 ) -> list[np.ndarray]:
-    """The tree on the image, its springs, and each node's filter of the commonest type."""
-    arrays = detector.arrays
-    parents = arrays["parents"]
-    points = detector.place(*detector.appearance(image, reference), reference, arrays["weight"]).points
-    usual = arrays["pairings"].mean(1).argmax(1)
-    rests, spreads = (arrays[key][np.arange(len(parents)), usual] for key in ("rests", "stiffness"))
-    home = np.zeros((len(parents), 2))
-    for _ in parents:
-        home = np.where(np.array(parents)[:, None] < 0, 0, home[parents] + rests)
-    unit, half = CELLS_A_UNIT * _GLYPH, SIDE * _GLYPH // 2
-    home = np.rint((home - home.min(0)) * unit + 2 * half).astype(int)
-    filters = np.zeros((*(home.max(0)[::-1] + 2 * half), 3), np.uint8)
-    for node, (x, y) in enumerate(home - half):
-        own = filters[y : y + SIDE * _GLYPH, x : x + SIDE * _GLYPH]
-        np.maximum(own, hog_picture(arrays["filters"][node, usual[node]]), out=own)
-    found, springs = Canvas.around(image, points[np.isfinite(points[:, 0])], PANEL), Canvas(np.zeros_like(filters))
-    for canvas, places in ((found, np.nan_to_num(points)), (springs, home)):
-        for node, parent in enumerate(parents):
-            canvas.line(places[node], places[node if parent < 0 else parent], WHITE, 2)
-        for node, place in enumerate(places):
-            canvas.dot(place, colour_of(node) if node < len(names) else WHITE, 5 if node < len(names) else 3)
-    for node, axes in enumerate(np.rint(unit / np.sqrt(2 * spreads)).astype(int).tolist()):
-        if parents[node] >= 0:
-            cv2.ellipse(springs.pixels, home[node].tolist(), axes, 0, 0, 360, colour_of(node), 2, cv2.LINE_AA)
+    """The tree on the image, each node's filter of the commonest type, and its springs."""
+    model = detector.model
+    parents = model.tree.parents
+    points = detector.best_pose(detector.appearance(image, reference), model.weight).points
+    found = Canvas.around(image, points[np.isfinite(points).all(-1)], PANEL)
+    if np.isfinite(points).all():
+        _draw_tree(found, points, parents, len(names))
     found.legend(names)
     found.caption("the best configuration of the tree")
+
+    nodes = np.arange(len(parents))
+    commonest = model.springs.type_log_probabilities.mean(1).argmax(1)
+    unit = CELLS_A_UNIT * _GLYPH
+    side = FILTER_SIDE * _GLYPH
+    half = side // 2
+    at_rest = _pose_at_rest(parents, model.springs.rests[nodes, commonest])
+    centres = np.rint((at_rest - at_rest.min(0)) * unit + 2 * half).astype(int)
+    width, height = centres.max(0) + 2 * half
+
+    filters = np.zeros((height, width, 3), np.uint8)
+    for weights, (x, y) in zip(model.filters.weights[nodes, commonest], centres - half):
+        square = filters[y : y + side, x : x + side]
+        np.maximum(square, hog_picture(weights), out=square)
+
+    springs = Canvas(np.zeros_like(filters))
+    _draw_tree(springs, centres, parents, len(names))
+    deviations = np.rint(unit / np.sqrt(2 * model.springs.stiffness[nodes, commonest])).astype(int)
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            centre = centres[node].tolist()
+            colour = _node_colour(node, len(names))
+            cv2.ellipse(springs.pixels, centre, deviations[node].tolist(), 0, 0, 360, colour, 2, cv2.LINE_AA)
     return [
         found.pixels,
         _panel(filters, "HOG weights of each node's commonest type"),
         _panel(springs.pixels, "springs, and one standard deviation of each"),
     ]
+
+
+def _pose_at_rest(parents: Sequence[int], rests: np.ndarray) -> np.ndarray:
+    """(nodes, 2) places, with the root at the origin and every other node at its rest from its parent."""
+
+    def place(node: int) -> np.ndarray:
+        return np.zeros(2) if parents[node] < 0 else place(parents[node]) + rests[node]
+
+    return np.array([place(node) for node in range(len(parents))])
+
+
+def _node_colour(node: int, part_count: int) -> Colour:
+    return colour_of(node) if node < part_count else WHITE
+
+
+def _draw_tree(canvas: Canvas, places: np.ndarray, parents: Sequence[int], part_count: int) -> None:
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            canvas.line(places[node], places[parent], WHITE, 2)
+    for node, place in enumerate(places):
+        canvas.dot(place, _node_colour(node, part_count), 5 if node < part_count else 3)

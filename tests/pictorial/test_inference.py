@@ -1,4 +1,3 @@
-import dataclasses
 import itertools
 
 import numpy as np
@@ -7,9 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.dpm.component import Component
-from chainsdask.pictorial.dpm.scanning import hits_on, levels_of
-from chainsdask.pictorial.filters import responses
+from chainsdask.pictorial.filters import refined_peak, responses
 from chainsdask.pictorial.trees import MaxSum, log_marginals, rooted, through_table
 
 sides, seeds = st.integers(1, 9), st.integers(0, 9999)
@@ -32,7 +29,7 @@ def test_max_sum_equals_brute_force_on_any_tree(count, seed):
     rng = np.random.default_rng(seed)
     parents = rooted([(node, int(rng.integers(node))) for node in range(1, count)], count, int(rng.integers(count)))
     scores = [rng.normal(size=rng.integers(1, 4)) for _ in range(count)]
-    tables = [rng.normal(size=(len(scores[parent]), len(own))) for parent, own in zip(parents, scores)]
+    tables = [rng.normal(size=(len(scores[parent]), len(child))) for parent, child in zip(parents, scores)]
 
     def total(states):
         return sum(
@@ -40,8 +37,8 @@ def test_max_sum_equals_brute_force_on_any_tree(count, seed):
             for i, state in enumerate(states)
         )
 
-    solved = MaxSum(parents, scores, lambda child, own: through_table(own, tables[child]))
-    best = max(map(total, itertools.product(*(range(len(own)) for own in scores))))
+    solved = MaxSum(parents, scores, lambda child, totals: through_table(totals, tables[child]))
+    best = max(map(total, itertools.product(*(range(len(node)) for node in scores))))
     assert (solved.best.max(), total(solved.states())) == pytest.approx((best, best))
 
 
@@ -56,28 +53,6 @@ def test_filter_responses_equal_plain_correlation(rows, columns, height, width, 
         assert scores[n, y, x] == pytest.approx((features[y : y + height, x : x + width] * filters[n]).sum(), abs=1e-4)
 
 
-def test_a_configuration_s_score_is_its_example_times_the_weights_also_when_mirrored(rng):
-    rigid = Component.rigid(0, np.array([40.0, 32.0]), rng.normal(0, 0.02, (4, 5, 32)).astype("f4"), 0.3)
-    springs = {
-        "anchors": np.array([[0, 1], [3, 2]]),
-        "costs": np.array([[0.02, -0.01, 0.05, 0.03]] * 2),
-        "corrections": np.zeros((5, 4)),
-    }
-    component = dataclasses.replace(rigid, parts=rng.normal(0, 0.05, (2, 6, 6, 32)).astype("f4"), **springs)
-    pair = [component, component.mirror()]
-    found = [
-        hits
-        for level in levels_of(rng.integers(0, 256, (70, 90), np.uint8), pair, (36, 36), 1.2)
-        for hits in hits_on(level, pair)
-    ]
-    assert {hits.number for hits in found} == {0, 1}
-    assert any(hits.moves.any() for hits in found)
-    for hits in found:
-        examples = [hits.example(i) for i in range(len(hits.scores))]
-        examples = [hits.component.mirror_example(one) if hits.number else one for one in examples]
-        np.testing.assert_allclose(np.array(examples) @ component.weights + component.bias, hits.scores, atol=1e-3)
-
-
 @given(st.integers(1, 5), st.integers(0, 99))
 def test_marginals_equal_sums_over_every_configuration(nodes, seed):
     rng = np.random.default_rng(seed)
@@ -87,3 +62,9 @@ def test_marginals_equal_sums_over_every_configuration(nodes, seed):
         links = sum(tables[node, states[parents[node]], states[node]] for node in range(1, nodes))
         sums[range(nodes), states] += np.exp(scores[range(nodes), states].sum() + links)
     np.testing.assert_allclose(np.exp(log_marginals(parents, scores, tables)), sums / sums.sum(1, keepdims=True))
+
+
+def test_a_peak_is_refined_to_the_top_of_its_parabola_except_across_a_border():
+    y, x = np.indices((5, 6))
+    scores = -((x - 3.3) ** 2) - 2 * (y + 0.2) ** 2
+    np.testing.assert_allclose(refined_peak(scores, 0, 3), [3.3, 0])

@@ -8,8 +8,13 @@ import chainsdask
 from chainsdask.core import boxes
 from chainsdask.core.method import Scan
 from chainsdask.core.records import boxes_of
+from chainsdask.report.drawing import colour_of
 from chainsdask.training import synthetic
 from tests.support import rows_of, save_image, stored_batches, table_of
+
+
+def shows(picture, colour):
+    return (cv2.imread(str(picture))[..., ::-1] == colour).all(-1).any()
 
 
 @pytest.fixture(scope="module", params=["hog", "dpm"])
@@ -25,7 +30,7 @@ def test_templates_find_objects(template_model, data, where, tmp_path):
     counts = run.table().groupby(["source", "instance"]).size()
     assert set(counts) == {1 + template_model.chosen["parts"]}
     picture = chainsdask.explain(template_model, data / "objects-test/0000.png", tmp_path / "why.png")
-    assert cv2.imread(str(picture)).shape[1] > 1400
+    assert shows(picture, colour_of(0))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +72,8 @@ def test_a_tree_finds_parts(data, where, tmp_path, structure):
     )
     run = chainsdask.detect(model, tested, tmp_path / "run", reference=tested, **where)
     assert chainsdask.evaluate(run.path, tested, **where)["unseen"]["pck"] > 0.9
-    assert chainsdask.explain(model, data / "alone-test/0000.png", tmp_path / "why.png", reference=tested).exists()
+    picture = chainsdask.explain(model, data / "alone-test/0000.png", tmp_path / "why.png", reference=tested)
+    assert shows(picture, colour_of(1))
 
 
 def save_sequence(folder, scenes):

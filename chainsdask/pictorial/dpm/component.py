@@ -1,124 +1,172 @@
 """One component of a mixture: a root filter, and perhaps part filters at twice its resolution, on springs.
 
-A Dalal-Triggs detector is a single component with no parts.
+With its root at a place, and each part i moved by d_i = (dx, dy) from its anchor, a component scores
+
+    root . features + sum_i (part_i . fine features - linear_costs_i . d_i - quadratic_costs_i . d_i^2) + bias
+
+as in Felzenszwalb, Girshick, McAllester and Ramanan (2010). A Dalal-Triggs detector is one component with no parts.
 """
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from chainsdask.core.method import Bundle
+from chainsdask.core.storable import Record
 from chainsdask.features.hog import CELL, CHANNELS, mirrored
 from chainsdask.pictorial.distance import distance_transform
 from chainsdask.pictorial.filters import places_of, responses, window
 
 PART_SIDE = 6
-FIRST_STIFFNESS, _LEAST_STIFFNESS = 0.1, 0.02
+"""In the cells of the fine features."""
+FLIP_X = np.array([-1, 1])
+"""Times an (x, y) offset, gives its mirror image."""
+# Keeps every spring convex, as the distance transform needs. Less lets a part wander onto clutter.
+_LEAST_STIFFNESS = 0.02
 # Displacements are far larger than HOG features, and so would be far less regularised.
 _MOVE_SCALE = np.float32(0.3)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Component:
-    kind: int
+class Component(Record):
+    label: int
     """Its class."""
     extent: np.ndarray
-    """The object's (width, height) in pixels of the level, centred in the root filter."""
-    gate: np.ndarray
-    """(rows, columns, 32): a root filter trained alone. Parts are tried only where it scores well."""
-    gate_bias: float
+    """The object's (width, height) in pixels of the pyramid's level, centred in the root filter."""
+    prefilter: np.ndarray
+    """(rows, columns, channels): a root filter trained alone. Parts are tried only where it scores well."""
+    prefilter_bias: float
     root: np.ndarray
+    """(rows, columns, channels)"""
     bias: float
     parts: np.ndarray
-    """(n, 6, 6, 32)"""
+    """(n, PART_SIDE, PART_SIDE, channels)"""
     anchors: np.ndarray
-    """(n, 2): each part's (x, y) from the root's corner, in its own cells."""
-    costs: np.ndarray
-    """(n, 4): of moving from the anchor, on dx, dy, dx^2 and dy^2."""
-    corrections: np.ndarray
-    """(2 n + 1, 4): from the parts' moves and a constant to the box's shift and log stretch."""
+    """(n, 2): each part's (x, y) from the root's corner, in fine cells."""
+    linear_costs: np.ndarray
+    """(n, 2)"""
+    quadratic_costs: np.ndarray
+    """(n, 2)"""
+    box_regression: np.ndarray
+    """(2 n + 1, 4): from the parts' moves and a 1, to the box's (x, y) shift in extents and its (x, y) log stretch."""
 
     @classmethod
-    def rigid(cls, kind: int, extent: np.ndarray, root: np.ndarray, bias: float) -> "Component":
-        no_parts = np.zeros((0, PART_SIDE, PART_SIDE, CHANNELS), np.float32), np.zeros((0, 2), int), np.zeros((0, 4))
-        return cls(kind, extent, root, bias, root, bias, *no_parts, np.zeros((1, 4)))
-
-    @classmethod
-    def from_arrays(cls, arrays: Bundle) -> "Component":
-        return cls(**arrays)
+    def rigid(cls, label: int, extent: np.ndarray, root: np.ndarray, bias: float) -> "Component":
+        return cls(
+            label=label,
+            extent=extent,
+            prefilter=root,
+            prefilter_bias=bias,
+            root=root,
+            bias=bias,
+            parts=np.zeros((0, PART_SIDE, PART_SIDE, CHANNELS), np.float32),
+            anchors=np.zeros((0, 2), int),
+            linear_costs=np.zeros((0, 2)),
+            quadratic_costs=np.zeros((0, 2)),
+            box_regression=np.zeros((1, 4)),
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The root's rows and columns."""
         return self.root.shape[0], self.root.shape[1]
 
+    @property
+    def size(self) -> np.ndarray:
+        """The root's (width, height) in cells."""
+        return np.array(self.root.shape[1::-1])
+
+    @property
+    def has_parts(self) -> bool:
+        return len(self.parts) > 0
+
     def mirror(self) -> "Component":
-        anchors = np.column_stack([2 * self.shape[1] - PART_SIDE - self.anchors[:, 0], self.anchors[:, 1]])
-        moves = np.append(np.tile([-1, 1], len(self.parts)), 1)[:, None]
-        filters: dict[str, Any] = {name: mirrored(getattr(self, name)) for name in ("gate", "root", "parts")}
-        corrections = self.corrections * moves * (-1, 1, 1, 1)
+        anchor_x, anchor_y = self.anchors.T
+        input_signs = np.append(np.tile(FLIP_X, len(self.parts)), 1)
+        output_signs = np.append(FLIP_X, (1, 1))
         return dataclasses.replace(
-            self, **filters, anchors=anchors, costs=self.costs * (-1, 1, 1, 1), corrections=corrections
+            self,
+            prefilter=mirrored(self.prefilter),
+            root=mirrored(self.root),
+            parts=mirrored(self.parts),
+            anchors=np.column_stack([2 * self.shape[1] - PART_SIDE - anchor_x, anchor_y]),
+            linear_costs=self.linear_costs * FLIP_X,
+            box_regression=self.box_regression * input_signs[:, None] * output_signs,
         )
 
-    def sprung_parts(
-        self, fine: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The parts' best total for a grid of root places, and their (n, rows, columns, 2) moves.
+    def best_parts(self, fine: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """For a (rows, columns) grid of root places: the parts' best total, and their (n, rows, columns, 2) moves.
 
         The grid's first root has its corner at (x, y) `corner` of the `fine` features.
         """
-        scores, (linear, square) = responses(fine, self.parts), (self.costs[:, :2], self.costs[:, 2:])
-        rests = self.anchors + corner
-        best, where = distance_transform(scores, square, rests - linear / (2 * square), shape, step=2)
-        grid = 2 * places_of(shape)
-        moves = np.stack(np.divmod(where, scores.shape[2])[::-1], -1) - grid - rests[:, None, None]
-        return best.sum(0) + np.float32((linear**2 / (4 * square)).sum()), moves
+        scores = responses(fine, self.parts)
+        anchors = self.anchors + corner
+        # Completing the square: a d^2 + b d = a (d + b / 2a)^2 - b^2 / 4a.
+        cheapest = anchors - self.linear_costs / (2 * self.quadratic_costs)
+        refund = np.float32((self.linear_costs**2 / (4 * self.quadratic_costs)).sum())
+        best, where = distance_transform(scores, self.quadratic_costs, cheapest, shape, step=2)
+        y, x = np.divmod(where, scores.shape[2])
+        moves = np.stack([x, y], -1) - 2 * places_of(shape) - anchors[:, None, None]
+        return best.sum(0) + refund, moves
 
-    def example(self, root: np.ndarray, fine: np.ndarray, corner: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        """The vector whose product with `weights` is the score of one configuration, less the bias."""
-        parts = [
-            window(fine, y, x, (PART_SIDE, PART_SIDE)).ravel() for x, y in (self.anchors + corner + moves).tolist()
-        ]
-        return np.concatenate(
-            [root.ravel(), *parts, -_MOVE_SCALE * np.hstack([moves, moves**2]).ravel()], dtype=np.float32
-        )
+    def feature_vector(self, coarse: np.ndarray, fine: np.ndarray, corner: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The vector whose product with `weights` is the score of one placement, less the bias.
 
-    def mirror_example(self, example: np.ndarray) -> np.ndarray:
-        """An example of the mirrored component, as one of this."""
-        root, parts, moves = self._split(example)
-        return np.concatenate([mirrored(root), mirrored(parts), moves * (-1, 1, 1, 1)], axis=None, dtype=np.float32)
+        `coarse` is the root's window, whose corner is at (x, y) `corner` of the `fine` features. `moves` is (n, 2).
+        """
+        places = (self.anchors + corner + moves).tolist()
+        parts = [window(fine, y, x, (PART_SIDE, PART_SIDE)).ravel() for x, y in places]
+        deformation = -_MOVE_SCALE * np.hstack([moves, moves**2]).ravel()
+        return np.concatenate([coarse.ravel(), *parts, deformation], dtype=np.float32)
+
+    def mirror_vector(self, vector: np.ndarray) -> np.ndarray:
+        """A feature vector of the mirrored component, as one of this."""
+        root, parts, linear, quadratic = self._split(vector)
+        deformation = np.hstack([linear * FLIP_X, quadratic])
+        return np.concatenate([mirrored(root), mirrored(parts), deformation], axis=None, dtype=np.float32)
 
     @property
     def weights(self) -> np.ndarray:
-        return np.concatenate([self.root, self.parts, self.costs / _MOVE_SCALE], axis=None, dtype=np.float32)
+        """All that the SVM learns but the bias, as one vector."""
+        costs = np.hstack([self.linear_costs, self.quadratic_costs]) / _MOVE_SCALE
+        return np.concatenate([self.root, self.parts, costs], axis=None, dtype=np.float32)
 
     def with_weights(self, weights: np.ndarray, bias: float) -> "Component":
-        root, parts, costs = self._split(weights)
-        costs = np.maximum(costs * _MOVE_SCALE, (-np.inf, -np.inf, _LEAST_STIFFNESS, _LEAST_STIFFNESS))
-        costs[:, :2] = np.clip(costs[:, :2], -2 * costs[:, 2:], 2 * costs[:, 2:])
-        gate: dict[str, Any] = {} if len(parts) else {"gate": root, "gate_bias": bias}
-        return dataclasses.replace(self, root=root, bias=bias, parts=parts, costs=costs, **gate)
+        root, parts, linear, quadratic = self._split(weights)
+        quadratic_costs = np.maximum((quadratic * _MOVE_SCALE).astype(float), _LEAST_STIFFNESS)
+        # A part's cheapest place stays within a cell of its anchor.
+        linear_costs = np.clip((linear * _MOVE_SCALE).astype(float), -2 * quadratic_costs, 2 * quadratic_costs)
+        changed = dataclasses.replace(
+            self, root=root, bias=bias, parts=parts, linear_costs=linear_costs, quadratic_costs=quadratic_costs
+        )
+        if self.has_parts:
+            return changed
+        return dataclasses.replace(changed, prefilter=root, prefilter_bias=bias)
 
-    def _split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        root, parts, rest = np.split(vector, [self.root.size, self.root.size + self.parts.size])
-        return root.reshape(self.root.shape), parts.reshape(self.parts.shape), rest.reshape(-1, 4)
+    def _split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """A vector's root, parts, and (n, 2) linear and quadratic terms."""
+        root, parts, deformation = np.split(vector, [self.root.size, self.root.size + self.parts.size])
+        linear, quadratic = np.hsplit(deformation.reshape(-1, 4), 2)
+        return root.reshape(self.root.shape), parts.reshape(self.parts.shape), linear, quadratic
 
     def boxes(self, places: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
-        """The (m, 4) boxes, in pixels from the features' corner, of roots at (x, y) `places`.
+        """The (m, 4) boxes, in pixels from the features' corner, of roots at (m, 2) `places`.
 
         Given the parts' (m, n, 2) `moves`, the boxes are the predicted ones.
         """
-        change = np.zeros((len(places), 4))
+        shifts = log_stretches = np.zeros((len(places), 2))
         if moves is not None:
-            change = (
-                np.column_stack([moves.reshape(len(places), 2 * len(self.parts)), np.ones(len(places))])
-                @ self.corrections
-            )
-        extents = self.extent * np.exp(change[:, 2:])
-        return np.hstack(
-            [(places + np.array(self.shape[::-1]) / 2) * CELL + change[:, :2] * self.extent - extents / 2, extents]
-        )
+            predicted = regression_inputs(moves) @ self.box_regression
+            shifts, log_stretches = predicted[:, :2], predicted[:, 2:]
+        centres = (places + self.size / 2) * CELL + shifts * self.extent
+        extents = self.extent * np.exp(log_stretches)
+        return np.hstack([centres - extents / 2, extents])
 
     def part_boxes(self, place: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The parts' (n, 4) boxes, in the pixels of `boxes`, for a root at (x, y) `place`."""
         return np.hstack([2 * place + self.anchors + moves, np.full(moves.shape, PART_SIDE)]) * CELL / 2
+
+
+def regression_inputs(moves: np.ndarray) -> np.ndarray:
+    """(m, 2 n + 1) from (m, n, 2) moves."""
+    count, parts, _ = moves.shape
+    return np.column_stack([moves.reshape(count, 2 * parts), np.ones(count)])

@@ -6,15 +6,27 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from chainsdask.core.method import Bundle
+from chainsdask.core.storable import Record, in_memory
 from chainsdask.features.hog import mirrored, whitened
-from chainsdask.pictorial.dpm.component import FIRST_STIFFNESS, PART_SIDE, Component
-from chainsdask.pictorial.filters import responses
-from chainsdask.pictorial.svm import fit_svms
+from chainsdask.pictorial.dpm.component import PART_SIDE, Component, regression_inputs
+from chainsdask.pictorial.dpm.examples import ComponentExamples
+from chainsdask.pictorial.filters import responses, window
+from chainsdask.pictorial.svm import fit_svm
 
+# The SVM's time and memory grow with the square of their sum.
 _MOST_POSITIVES, _MOST_NEGATIVES = 1500, 3500
-_BALANCE = 2.0
-_RIDGE = 30.0
+# A positive counts as this many negatives. More misses fewer objects, and lets more clutter through.
+_POSITIVE_WEIGHT = 2.0
+# A negative that scores above this, a little beyond the margin, is kept for the next round.
+_LEAST_KEPT_SCORE = -1.15
+# A new part's spring, and its filter as a share of the enlarged root, which has four times the root's cells.
+_FIRST_STIFFNESS, _FIRST_PART_WEIGHT = 0.1, np.float32(0.25)
+# The share of the root's energy that is left under a part for later ones. More lets parts overlap more.
+_COVERED_ENERGY = 0.05
+# The bias rises by this when parts are added, so that they hide no mistake from the first round of mining.
+_UNTRAINED_PARTS_BIAS = 2
+# The penalties of box prediction. Higher ones keep a box nearer its root's, where examples are few.
+_MOVE_RIDGE, _CONSTANT_RIDGE = 30.0, 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,96 +38,120 @@ class Prior:
     symmetric: bool
 
 
-def _rows(bundles: Sequence[Bundle], key: str, length: int, most: int) -> np.ndarray:
-    found = [rows for rows in (bundle[key] for bundle in bundles) if len(rows)]
-    skip = sum(map(len, found)) // (most + 1) + 1
-    return np.concatenate([np.zeros((0, length), np.float32), *(rows[::skip] for rows in found)])
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fit(Record):
+    """A component in training."""
+
+    component: Component
+    hard_negatives: np.ndarray
+    """(q, weights) those near its margin, which the next round's SVM is given again."""
 
 
-def _whitened(component: Component, rows: np.ndarray, shared: float) -> np.ndarray:
-    """Examples as the SVM sees them. The map is symmetric, so it also turns the SVM's weights into plain ones."""
-    root, parts, moves = np.split(rows, [component.root.size, component.root.size + component.parts.size], axis=1)
-    blocks = root.reshape(len(rows), *component.root.shape), parts.reshape(len(rows), *component.parts.shape)
-    return np.hstack([*(whitened(block, shared).reshape(len(rows), -1) for block in blocks), moves])
+def fit_first(component: Component, gathered: Sequence[ComponentExamples], prior: Prior, align: bool) -> Fit:
+    """From warped boxes. With `align`, some are first mirrored so that they all face one way."""
+    length = component.root.size
+    positives = _thinned([some.positives for some in gathered], length, _MOST_POSITIVES)
+    negatives = _thinned([some.negatives for some in gathered], length, _MOST_NEGATIVES)
+    if align and len(positives):
+        flipped = _mirrored_roots(component, positives)
+        asymmetries = positives - flipped
+        # The way in which examples most differ from their mirror images is which way they face.
+        _, eigenvectors = np.linalg.eigh(asymmetries @ asymmetries.T)
+        facings = eigenvectors[:, -1]
+        positives = np.where(facings[:, None] > 0, positives, flipped)
+    return _fitted(component, positives, negatives, prior)
 
 
-def _fitted(component: Component, positives: np.ndarray, negatives: np.ndarray, prior: Prior) -> Bundle:
-    """The component's arrays, and the negatives `kept` for the next round: those near its margin."""
+def fit_again(earlier: Fit, gathered: Sequence[ComponentExamples], prior: Prior) -> Fit:
+    """From latent positives, new mistakes, and the hard negatives that were kept."""
+    earlier = in_memory(earlier)
+    component = earlier.component
+    length = len(component.weights)
+    positives = _thinned([some.positives for some in gathered], length, _MOST_POSITIVES)
+    mined = _thinned([some.negatives for some in gathered], length, 2 * _MOST_NEGATIVES)
+    negatives = np.vstack([earlier.hard_negatives, mined])
+    hardest = np.argsort(-(negatives @ component.weights), kind="stable")[:_MOST_NEGATIVES]
+    fit = _fitted(component, positives, negatives[hardest], prior)
+    has_trained_parts = component.has_parts and len(earlier.hard_negatives) > 0
+    if not has_trained_parts:
+        return fit
+    # Each round sees other placements of the parts, and the mean of two is steadier than either.
+    mean_weights = (component.weights + fit.component.weights) / 2
+    mean_bias = (component.bias + fit.component.bias) / 2
+    return Fit(component.with_weights(mean_weights, mean_bias), fit.hard_negatives)
+
+
+def _thinned(batches: Sequence[np.ndarray], length: int, most: int) -> np.ndarray:
+    """About `most` at most of the batches' rows, which have this `length`."""
+    filled = [rows for rows in batches if len(rows)]
+    skip = sum(map(len, filled)) // (most + 1) + 1
+    return np.concatenate([np.zeros((0, length), np.float32), *(rows[::skip] for rows in filled)])
+
+
+def _mirrored_roots(component: Component, vectors: np.ndarray) -> np.ndarray:
+    """The (m, weights) feature vectors of a component with no parts, as they are for the mirrored picture."""
+    return mirrored(vectors.reshape(-1, *component.root.shape)).reshape(vectors.shape)
+
+
+def _whitened(component: Component, vectors: np.ndarray, shared: float) -> np.ndarray:
+    """(m, weights) vectors as the SVM sees them. The map is symmetric, so it also turns its weights into plain ones."""
+    count = len(vectors)
+    ends = [component.root.size, component.root.size + component.parts.size]
+    roots, parts, deformations = np.split(vectors, ends, axis=1)
+    roots = whitened(roots.reshape(count, *component.root.shape), shared)
+    parts = whitened(parts.reshape(count, *component.parts.shape), shared)
+    return np.hstack([roots.reshape(count, -1), parts.reshape(count, -1), deformations])
+
+
+def _fitted(component: Component, positives: np.ndarray, negatives: np.ndarray, prior: Prior) -> Fit:
     # A blank window is never the object, and is a negative even where the labels leave no background.
     negatives = np.vstack([negatives, np.zeros((1, len(component.weights)), np.float32)])
     if prior.symmetric:
         # A filter that is its own mirror image sees only the symmetric half of an example.
-        positives, negatives = (
-            (rows + mirrored(rows.reshape(-1, *component.root.shape)).reshape(rows.shape)) / 2
-            for rows in (positives, negatives)
-        )
+        positives = (positives + _mirrored_roots(component, positives)) / 2
+        negatives = (negatives + _mirrored_roots(component, negatives)) / 2
     if len(positives):
-        objects, others = (_whitened(component, rows, prior.whitening) for rows in (positives, negatives))
-        weights, bias = next(fit_svms([objects], others, prior.cost, _BALANCE))
-        component = component.with_weights(_whitened(component, weights[None], prior.whitening)[0], bias)
-    return vars(component) | {"kept": negatives[negatives @ component.weights + component.bias > -1.15]}
+        white_positives = _whitened(component, positives, prior.whitening)
+        white_negatives = _whitened(component, negatives, prior.whitening)
+        svm = fit_svm(white_positives, white_negatives, prior.cost, _POSITIVE_WEIGHT)
+        (weights,) = _whitened(component, svm.weights[None], prior.whitening)
+        component = component.with_weights(weights, svm.bias)
+    scores = negatives @ component.weights + component.bias
+    return Fit(component, negatives[scores > _LEAST_KEPT_SCORE])
 
 
-def _component(arrays: Bundle) -> Component:
-    return Component.from_arrays({key: arrays[key] for key in arrays if key != "kept"})
-
-
-def fit_first(arrays: Bundle, number: int, gathered: Sequence[Bundle], prior: Prior, facing: bool) -> Bundle:
-    """From warped boxes. With `facing`, they are first mirrored so that they all face one way."""
-    component = _component(arrays)
-    positives = _rows(gathered, f"positives{number}", component.root.size, _MOST_POSITIVES)
-    if facing and len(positives):
-        flipped = mirrored(positives.reshape(-1, *component.root.shape)).reshape(positives.shape)
-        lopsided = positives - flipped
-        # The way in which examples most differ from their mirror images is which way they face.
-        sides = np.linalg.eigh(lopsided @ lopsided.T)[1][:, -1]
-        positives = np.where(sides[:, None] > 0, positives, flipped)
-    negatives = _rows(gathered, f"negatives{number}", component.root.size, _MOST_NEGATIVES)
-    return _fitted(component, positives, negatives, prior)
-
-
-def fit_again(arrays: Bundle, number: int, mined: Sequence[Bundle], prior: Prior) -> Bundle:
-    """From latent positives, new mistakes, and the negatives that were kept."""
-    component = _component(arrays)
-    length = len(component.weights)
-    negatives = np.vstack([arrays["kept"], _rows(mined, f"negatives{number}", length, 2 * _MOST_NEGATIVES)])
-    hardest = np.argsort(-(negatives @ component.weights), kind="stable")[:_MOST_NEGATIVES]
-    positives = _rows(mined, f"positives{number}", length, _MOST_POSITIVES)
-    fitted = _fitted(component, positives, negatives[hardest], prior)
-    if not (len(component.parts) and len(arrays["kept"])):
-        return fitted
-    # Each round sees other placements of the parts, and the mean of two is steadier than either.
-    latest = _component(fitted)
-    mean = component.with_weights((component.weights + latest.weights) / 2, (component.bias + latest.bias) / 2)
-    return {**fitted, **vars(mean)}
-
-
-def add_parts(arrays: Bundle, count: int) -> Bundle:
-    """Cut part filters from the enlarged root, where its positive weights are strongest."""
-    component = _component(arrays)
+def add_parts(component: Component, count: int) -> Fit:
+    """Cut part filters from the enlarged root, one by one, where its positive weights are strongest."""
+    part_shape = (PART_SIDE, PART_SIDE)
     enlarged = cv2.resize(component.root, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-    energy, anchors = (enlarged.clip(0) ** 2).sum(2, keepdims=True), []
+    energy = (enlarged.clip(0) ** 2).sum(2, keepdims=True)
+    anchors = []
     for _ in range(count):
-        covered = responses(energy, np.ones((1, PART_SIDE, PART_SIDE, 1), np.float32))[0]
-        y, x = np.unravel_index(covered.argmax(), covered.shape)
-        energy[y : y + PART_SIDE, x : x + PART_SIDE] *= 0.05
+        covered = responses(energy, np.ones((1, *part_shape, 1), np.float32))[0]
+        y, x = divmod(int(covered.argmax()), covered.shape[1])
+        window(energy, y, x, part_shape)[:] *= _COVERED_ENERGY
         anchors.append((x, y))
-    parts = np.array([enlarged[y : y + PART_SIDE, x : x + PART_SIDE] for x, y in anchors]) * np.float32(0.25)
-    costs = np.tile([0, 0, FIRST_STIFFNESS, FIRST_STIFFNESS], (count, 1))
     grown = dataclasses.replace(
-        component, parts=parts, anchors=np.array(anchors), costs=costs, corrections=np.zeros((2 * count + 1, 4))
+        component,
+        bias=component.bias + _UNTRAINED_PARTS_BIAS,
+        parts=np.array([window(enlarged, y, x, part_shape) for x, y in anchors]) * _FIRST_PART_WEIGHT,
+        anchors=np.array(anchors),
+        linear_costs=np.zeros((count, 2)),
+        quadratic_costs=np.full((count, 2), _FIRST_STIFFNESS),
+        box_regression=np.zeros((2 * count + 1, 4)),
     )
-    # The bias rises, so that the untrained parts hide no mistake from the first round of mining.
-    return vars(dataclasses.replace(grown, bias=component.bias + 2)) | {
-        "kept": np.zeros((0, len(grown.weights)), np.float32)
-    }
+    return Fit(grown, np.zeros((0, len(grown.weights)), np.float32))
 
 
-def fit_boxes(arrays: Bundle, number: int, mined: Sequence[Bundle], symmetric: bool) -> Bundle:
-    """Box prediction: ridge regression from the parts' moves."""
-    component = _component(arrays)
-    changes = _rows(mined, f"changes{number}", 4, 10**9)
-    moves = np.column_stack([_rows(mined, f"moves{number}", 2 * len(component.parts), 10**9), np.ones(len(changes))])
-    penalty = np.diag([_RIDGE] * (moves.shape[1] - 1) + [1.0])
-    corrections = np.linalg.solve(moves.T @ moves + penalty, moves.T @ changes) * (not symmetric, 1, 1, 1)
-    return vars(dataclasses.replace(component, corrections=corrections))
+def fit_boxes(component: Component, gathered: Sequence[ComponentExamples], symmetric: bool) -> Component:
+    """Box prediction, by ridge regression: (X'X + penalties)^-1 X'Y, from the parts' moves X to the boxes' errors Y."""
+    part_count = len(component.parts)
+    errors = np.concatenate([some.box_errors.reshape(-1, 4) for some in gathered])
+    moves = np.concatenate([some.moves.reshape(len(some.box_errors), part_count, 2) for some in gathered])
+    inputs = regression_inputs(moves)
+    penalties = np.diag(np.append(np.full(2 * part_count, _MOVE_RIDGE), _CONSTANT_RIDGE))
+    regression = np.linalg.solve(inputs.T @ inputs + penalties, inputs.T @ errors)
+    if symmetric:
+        shift_x, *_ = regression.T
+        shift_x[:] = 0  # A filter that is its own mirror image cannot err more to one side.
+    return dataclasses.replace(component, box_regression=regression)

@@ -3,6 +3,7 @@
 Every root is scored everywhere. Parts cost thirty times as much, so they are placed only around the best roots.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -11,168 +12,221 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from chainsdask.core import boxes
 from chainsdask.features.hog import CELL, grey_of, hog
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.features.views import View
 from chainsdask.pictorial.dpm.component import Component
 from chainsdask.pictorial.filters import responses, window
 
-# How far a part may stray beyond its root, in its own cells.
+LEAST_PREFILTER_SCORE = -1.35
+"""A little beyond the SVM's margin. Lower finds more of the objects that only their parts reveal, and is slower."""
+# Parts are placed around this many roots for each `_CELLS_A_QUOTA` of a tile, and around all that score `_SURE`.
+_ROOT_QUOTA, _CELLS_A_QUOTA, _SURE = 80, 8000, -0.3
+# How far a part may stray beyond its root, in fine cells. Further makes every patch of fine features larger.
 _ROAM = 4
-LEAST_GATE = -1.35
-_MOST_ROOTS_A_TILE, _SURE_GATE = 80, -0.3
-# A window may hang over the border by this share of its size.
+# A window may hang over the border by this share of its size. More finds objects that are cut off, at a cost in time.
 _OVERHANG = 0.25
 
 
-class Level:
-    """One tile's features. Places are counted in cells from their corner, which is a cell in from the tile's."""
+class FeatureTile:
+    """The HOG of one tile of a pyramid. Places count in cells from its corner, which is a cell in from the tile's."""
 
     def __init__(self, pyramid: Pyramid, tile: Tile) -> None:
-        self.pyramid, self.tile = pyramid, tile
+        self._pyramid = pyramid
+        self._picture = tile.picture
+        self.view = tile.view
+        self.core = tile.core
 
     @classmethod
-    def of(cls, pyramid: Pyramid, view: View) -> "Level":
+    def of(cls, pyramid: Pyramid, view: View) -> "FeatureTile":
+        """A tile that has no neighbours."""
         return cls(pyramid, Tile(view, pyramid.render(view), (-np.inf, -np.inf, np.inf, np.inf)))
 
     @cached_property
     def features(self) -> np.ndarray:
-        return hog(self.tile.picture)
+        return hog(self._picture)
 
     def forget(self) -> None:
         """Let go of the pixels and features, keeping what places boxes."""
-        self.tile = self.tile._replace(picture=self.tile.picture[:0].copy())
-        del self.features
+        del self._picture, self.features
 
     def to_image(self, found: np.ndarray) -> np.ndarray:
-        view = self.tile.view
-        return np.hstack([view.to_image(found[:, :2] + CELL - 0.5) + 0.5, found[:, 2:] / view.zoom])
+        """(m, 4) boxes in the image, from those in pixels from the features' corner."""
+        corners = self.view.to_image(boxes.top_lefts(found) + CELL - 0.5) + 0.5
+        return np.hstack([corners, boxes.extents(found) / self.view.zoom])
 
-    def fine(self, corner: np.ndarray, extent: np.ndarray) -> np.ndarray:
-        """Features at twice the resolution, over `extent` (x, y) cells from `corner`, and `_ROAM` beyond."""
-        matrix = 2 * self.tile.view.matrix
-        matrix[:, 2] += 0.5 - CELL * (2 * (corner + 1) - _ROAM - 1)
-        width, height = (CELL * (2 * extent + 2 * _ROAM + 2)).tolist()
-        return hog(self.pyramid.render(View(matrix, (width, height))))
+    def fine_features(self, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Features at twice the resolution, over `size` (x, y) cells from `corner`, and `_ROAM` fine cells beyond."""
+        # HOG drops the outermost cells, of the tile and of this patch alike.
+        first_cell = 2 * (corner + 1) - _ROAM - 1
+        matrix = 2 * self.view.matrix
+        matrix[:, 2] += 0.5 - CELL * first_cell
+        width, height = (CELL * (2 * size + 2 * _ROAM + 2)).tolist()
+        return hog(self._pyramid.render(View(matrix, (width, height))))
 
 
-class Hits(NamedTuple):
-    """Places of one component on one level, with their scores and their parts' (m, n, 2) moves."""
+class Placements(NamedTuple):
+    """m places of one component on one tile, each with its n parts where they score best."""
 
-    level: Level
+    tile: FeatureTile
     number: int
+    """The component's position among those that were scanned."""
     component: Component
     places: np.ndarray
+    """(m, 2) the root's (x, y)."""
     scores: np.ndarray
+    """(m,)"""
     moves: np.ndarray
+    """(m, n, 2)"""
     fine: np.ndarray
-    corners: np.ndarray
-    """Of each root, in the `fine` features."""
+    """The features that the parts lie on."""
+    fine_corners: np.ndarray
+    """(m, 2) each root's corner in those."""
 
     def boxes(self, predicted: bool = True) -> np.ndarray:
-        return self.level.to_image(self.component.boxes(self.places, self.moves if predicted else None))
+        """(m, 4) in the image: those predicted from the parts' moves, or else the root's."""
+        return self.tile.to_image(self.component.boxes(self.places, self.moves if predicted else None))
 
-    def example(self, i: int) -> np.ndarray:
-        root = window(self.level.features, self.places[i, 1], self.places[i, 0], self.component.shape)
-        return self.component.example(root, self.fine, self.corners[i], self.moves[i])
+    def feature_vector(self, i: int) -> np.ndarray:
+        x, y = self.places[i]
+        coarse = window(self.tile.features, y, x, self.component.shape)
+        return self.component.feature_vector(coarse, self.fine, self.fine_corners[i], self.moves[i])
+
+
+NO_FEATURES = np.zeros((0, 0, 0), np.float32)
+
+Choose = Callable[[FeatureTile, Sequence[Component], Sequence[np.ndarray]], Sequence[np.ndarray]]
+"""From each component's map of prefilter scores to a mask of the places to go on with."""
+
+
+def window_size(components: Sequence[Component]) -> float:
+    """The square root of the area that objects are resized to, which is the same for every component."""
+    return math.sqrt(components[0].extent.prod())
 
 
 def margin_for(components: Sequence[Component]) -> list[int]:
-    """How far, in (x, y) pixels, a level must reach past the image for windows to hang over its border."""
+    """How far, in (x, y) pixels, a pyramid's level must reach past the image for windows to hang over its border."""
     extent = np.max([component.extent for component in components], axis=0)
-    cells = np.max([component.shape[::-1] for component in components], axis=0)
-    return (CELL * np.ceil(1 + (cells - extent / CELL) / 2 + _OVERHANG * extent / CELL)).astype(int).tolist()
+    size = np.max([component.size for component in components], axis=0)
+    surroundings = (size - extent / CELL) / 2
+    cells = np.ceil(1 + surroundings + _OVERHANG * extent / CELL)
+    return (CELL * cells).astype(int).tolist()
 
 
-def levels_of(
+def feature_tiles(
     image: np.ndarray, components: Sequence[Component], sizes: tuple[float, float], step: float, stride: int = CELL
-) -> Iterator[Level]:
-    """A stride below a cell repeats each level, shifted."""
-    pyramid, size = Pyramid(grey_of(image)), math.sqrt(components[0].extent.prod())
-    (across, down), longest = margin_for(components), max(max(component.shape) for component in components)
-    for zoom in zooms_for(image.shape, size, sizes, step):
-        for dx, dy in np.ndindex(*[max(CELL // stride, 1)] * 2):
-            for tile in pyramid.tiles(zoom, (across + dx * stride, down + dy * stride), CELL * (longest + 4)):
-                yield Level(pyramid, tile)
+) -> Iterator[FeatureTile]:
+    """The tiles of every level. A stride below a cell repeats each level, shifted."""
+    pyramid = Pyramid(grey_of(image))
+    across, down = margin_for(components)
+    longest = max(max(component.shape) for component in components)
+    overlap = CELL * (longest + 4)
+    shifts = range(0, CELL, stride)
+    for zoom in zooms_for(image.shape, window_size(components), sizes, step):
+        for dx, dy in itertools.product(shifts, shifts):
+            for tile in pyramid.tiles(zoom, (across + dx, down + dy), overlap):
+                yield FeatureTile(pyramid, tile)
 
 
-def confidence_maps(level: Level, components: Sequence[Component]) -> list[np.ndarray]:
-    """Each component's score at each place of the level, by its root alone."""
+def prefilter_maps(tile: FeatureTile, components: Sequence[Component]) -> list[np.ndarray]:
+    """Each component's score at each place of the tile, by its prefilter. Those of one shape are scored together."""
     maps: dict[int, np.ndarray] = {}
     for shape in {component.shape for component in components}:
         alike = [i for i, component in enumerate(components) if component.shape == shape]
-        scores = responses(level.features, np.array([components[i].gate for i in alike]))
-        maps |= {i: own + np.float32(components[i].gate_bias) for i, own in zip(alike, scores)}
+        scored = responses(tile.features, np.array([components[i].prefilter for i in alike]))
+        for i, scores in zip(alike, scored):
+            maps[i] = scores + np.float32(components[i].prefilter_bias)
     return [maps[i] for i in range(len(components))]
 
 
 def promising(
-    level: Level,
+    tile: FeatureTile,
     components: Sequence[Component],
     maps: Sequence[np.ndarray],
     stride: int = CELL,
-    most: int = _MOST_ROOTS_A_TILE,
-    sure: float = _SURE_GATE,
+    quota: int = _ROOT_QUOTA,
+    sure: float = _SURE,
 ) -> list[np.ndarray]:
-    """For each map, a mask of the places to go on with: about the best `most`, and in a crowd all above `sure`."""
-    skip, masks = max(stride // CELL, 1), []
+    """The usual `Choose`: about the best `quota` places, and in a crowd all that score above `sure`."""
+    masks = []
     for component, scores in zip(components, maps):
-        left, top, right, bottom = (
-            math.ceil(min(max(edge / CELL - 1 - length / 2, 0), scores.size))
-            for edge, length in zip(level.tile.core, component.shape[::-1] * 2)
-        )
-        owned = np.s_[top + -top % skip : bottom : skip, left + -left % skip : right : skip]
-        masks.append(np.zeros(scores.shape, bool))
-        masks[-1][owned] = scores[owned] > LEAST_GATE
+        scanned = _scanned_places(tile, component, scores.size, max(stride // CELL, 1))
+        mask = np.zeros(scores.shape, bool)
+        mask[scanned] = scores[scanned] > LEAST_PREFILTER_SCORE
+        masks.append(mask)
     passed = np.concatenate([scores[mask] for scores, mask in zip(maps, masks)])
-    most *= 1 + level.features[..., 0].size // 8000
+    rows, columns, _ = tile.features.shape
+    most = quota * (1 + rows * columns // _CELLS_A_QUOTA)
     if len(passed) <= most:
         return masks
-    least = min(np.partition(passed, -most - 1)[-most - 1], sure)
-    return [mask & (scores > least) for scores, mask in zip(maps, masks)]
+    best_left_out = np.partition(passed, -most - 1)[-most - 1]
+    return [mask & (scores > min(best_left_out, sure)) for scores, mask in zip(maps, masks)]
 
 
-Choose = Callable[[Level, Sequence[Component], Sequence[np.ndarray]], Sequence[np.ndarray]]
+def _scanned_places(tile: FeatureTile, component: Component, limit: int, skip: int) -> tuple[slice, slice]:
+    """Every `skip`th of the rows and columns, below `limit`, at which the root's centre is in the tile's core."""
+
+    def between(low: float, high: float, length: int) -> slice:
+        first, stop = (math.ceil(min(max(edge / CELL - 1 - length / 2, 0), limit)) for edge in (low, high))
+        return slice(first + -first % skip, stop, skip)
+
+    left, top, right, bottom = tile.core
+    rows, columns = component.shape
+    return between(top, bottom, rows), between(left, right, columns)
 
 
-def hits_on(level: Level, components: Sequence[Component], choose: Choose = promising) -> Iterator[Hits]:
-    """The full scores at the places that `choose` picks from the confidence maps."""
-    maps = confidence_maps(level, components)
-    places = [np.argwhere(mask)[:, ::-1] for mask in choose(level, components, maps)]
-    if not len(components[0].parts):
-        for number, (component, scores, own) in enumerate(zip(components, maps, places)):
-            if len(own):
-                moves = np.zeros((len(own), 0, 2), int)
-                yield Hits(level, number, component, own, scores[own[:, 1], own[:, 0]], moves, scores, own)
+def placements_on(
+    tile: FeatureTile, components: Sequence[Component], choose: Choose = promising
+) -> Iterator[Placements]:
+    """The full scores at the places that `choose` picks."""
+    maps = prefilter_maps(tile, components)
+    chosen = [np.argwhere(mask)[:, ::-1] for mask in choose(tile, components, maps)]
+    if components[0].has_parts:
+        yield from _deformable_placements(tile, components, chosen)
         return
-    # Places that lie together, of whatever component, share one patch of fine features.
-    taken = np.zeros(level.features.shape[:2], np.uint8)
-    for own in places:
-        taken[own[:, 1], own[:, 0]] = 1
-    count, regions = cv2.connectedComponents(cv2.dilate(taken, np.ones((3, 3), np.uint8)))
-    homes = [regions[own[:, 1], own[:, 0]] for own in places]
-    for region in range(1, count):
-        present = {
-            number: own[home == region] for number, (own, home) in enumerate(zip(places, homes)) if region in home
-        }
-        corner = np.min([own.min(0) for own in present.values()], 0)
-        end = np.max([own.max(0) + components[number].shape[::-1] for number, own in present.items()], 0)
-        fine = level.fine(corner, end - corner)
-        for number, own in present.items():
-            yield _with_parts(level, number, components[number], own, fine, corner)
+    for number, (component, scores, places) in enumerate(zip(components, maps, chosen)):
+        if len(places):
+            x, y = places.T
+            no_moves = np.zeros((len(places), 0, 2), int)
+            yield Placements(tile, number, component, places, scores[y, x], no_moves, NO_FEATURES, places)
+
+
+def _deformable_placements(
+    tile: FeatureTile, components: Sequence[Component], chosen: Sequence[np.ndarray]
+) -> Iterator[Placements]:
+    """Places that lie together, of whatever component, share one patch of fine features."""
+    is_chosen = np.zeros(tile.features.shape[:2], np.uint8)
+    for x, y in (places.T for places in chosen):
+        is_chosen[y, x] = 1
+    region_count, region_map = cv2.connectedComponents(cv2.dilate(is_chosen, np.ones((3, 3), np.uint8)))
+    regions = [region_map[y, x] for x, y in (places.T for places in chosen)]
+    for region in range(1, region_count):
+        inside = {i: chosen[i][regions[i] == region] for i in range(len(components)) if region in regions[i]}
+        corner = np.min([places.min(0) for places in inside.values()], 0)
+        end = np.max([places.max(0) + components[i].size for i, places in inside.items()], 0)
+        fine = tile.fine_features(corner, end - corner)
+        for i, places in inside.items():
+            yield _with_parts(tile, i, components[i], places, fine, corner)
 
 
 def _with_parts(
-    level: Level, number: int, component: Component, places: np.ndarray, fine: np.ndarray, origin: np.ndarray
-) -> Hits:
-    """`fine` are the features that `Level.fine` gives from the place `origin`."""
+    tile: FeatureTile, number: int, component: Component, places: np.ndarray, patch: np.ndarray, origin: np.ndarray
+) -> Placements:
+    """`patch` is the fine features from the place `origin`. The grid that just holds the `places` is scored."""
     corner = places.min(0)
-    (x, y), (left, top) = (places - corner).T, 2 * (corner - origin)
-    rows, columns = y.max() + component.shape[0], x.max() + component.shape[1]
-    fine = window(fine, top, left, (2 * (rows + _ROAM), 2 * (columns + _ROAM)))
-    roots = responses(window(level.features, corner[1], corner[0], (rows, columns)), component.root[None])[0]
-    gains, moves = component.sprung_parts(fine, np.full(2, _ROAM), roots.shape)
-    scores = (roots + gains)[y, x] + np.float32(component.bias)
-    return Hits(
-        level, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * (places - corner) + _ROAM
-    )
+    in_grid = places - corner
+    x, y = in_grid.T
+    rows = y.max() + component.shape[0]
+    columns = x.max() + component.shape[1]
+
+    left, top = corner
+    coarse = window(tile.features, top, left, (rows, columns))
+    root_scores = responses(coarse, component.root[None])[0]
+
+    fine_left, fine_top = 2 * (corner - origin)
+    fine = window(patch, fine_top, fine_left, (2 * (rows + _ROAM), 2 * (columns + _ROAM)))
+    part_scores, moves = component.best_parts(fine, np.full(2, _ROAM), root_scores.shape)
+
+    scores = (root_scores + part_scores)[y, x] + np.float32(component.bias)
+    return Placements(tile, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * in_grid + _ROAM)

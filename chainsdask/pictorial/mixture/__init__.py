@@ -1,1 +1,1 @@
-"""Labelled parts as a tree of HOG templates and springs."""
+"""Labelled parts as a mixture of parts: a tree of HOG templates of several types each, joined by springs."""

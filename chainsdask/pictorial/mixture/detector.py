@@ -1,91 +1,117 @@
-"""A trained tree model, at work."""
+"""A trained mixture of parts, at work."""
 
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from chainsdask.core import boxes
 from chainsdask.core.jit import kernel
-from chainsdask.core.method import Bundle, Scan
+from chainsdask.core.method import Scan
 from chainsdask.core.records import DETECTION, point_rows
+from chainsdask.core.storable import in_memory
 from chainsdask.features.hog import CELL, hog_and_colour
 from chainsdask.features.views import View
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import refined_peak, responses
+from chainsdask.pictorial.filters import refined_peak
+from chainsdask.pictorial.layout import check_layout
+from chainsdask.pictorial.mixture.model import CELLS_A_UNIT, INSET, LAYOUT, MARGIN, UNIT, MixtureModel, window_centres
 from chainsdask.pictorial.trees import MaxSum
 from chainsdask.training.calibration import probabilities
-from chainsdask.training.crops import CropConfig
 
-CELLS_A_UNIT, SIDE = 5, 7
-UNIT = CELL * CELLS_A_UNIT
-# From a view's corner to the centre of the first window that fits in its features, in pixels.
-INSET = CELL * (1 + SIDE / 2) - 0.5
-MARGIN = INSET + CELL
+# Far below any SVM's score, for a view too small to hold a filter.
+_NO_CUE = -3.0
 
 
-class Placed(NamedTuple):
-    """Each node's place in the image, and its cues: its own filter's score, and the mean of all the nodes'."""
+class Appearance(NamedTuple):
+    """What the filters make of one subject."""
 
+    view: View
+    reference: np.ndarray | None
+    scores: np.ndarray
+    """(nodes, types, rows, columns)"""
+
+
+class Pose(NamedTuple):
     points: np.ndarray
+    """(nodes, 2) in the image."""
     cues: np.ndarray
+    """(nodes, 2) the score of each node's filter, and the mean of all the nodes'."""
 
 
 class TreeDetector:
-    def __init__(self, arrays: Bundle) -> None:
-        self.arrays, self.framing = dict(arrays), msgspec.convert(arrays["framing"], CropConfig)
-
-    def appearance(self, image: np.ndarray, reference: np.ndarray | None) -> tuple[View, np.ndarray]:
-        """The (nodes, types, rows, columns) scores of the filters."""
-        view, filters = self.framing.view(image.shape, reference, UNIT, MARGIN), self.arrays["filters"]
-        scores = responses(hog_and_colour(view.render(image)), filters.reshape(-1, *filters.shape[2:]))
-        return view, scores.reshape(*filters.shape[:2], *scores.shape[1:]) + self.arrays["biases"][..., None, None]
-
-    def place(self, view: View, scores: np.ndarray, reference: np.ndarray | None, weight: float) -> Placed:
-        """The best pose, when a filter's score counts `weight` times as much as a spring's log chance."""
-        arrays, shape = self.arrays, scores.shape[2:]
-        if not scores.size:
-            return Placed(np.full((len(scores), 2), np.nan), np.full((len(scores), 2), -3.0))
-        totals = scores * np.float32(weight)
-        if reference is not None:
-            origin, homes, tethers = view.from_image(boxes.centres(reference)), arrays["homes"], arrays["tethers"]
-            for axis, length in enumerate(shape[::-1]):
-                places = (np.arange(length) * CELL + INSET - origin[axis]) / UNIT
-                totals -= np.expand_dims(tethers[..., axis, None] * (places - homes[..., axis, None]) ** 2, 2 + axis)
-
-        def message(child: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            springs = arrays["stiffness"][child] / CELLS_A_UNIT**2, arrays["rests"][child] * CELLS_A_UNIT
-            best, where = distance_transform(own, *springs, shape)
-            gained, types = _best_types(best.reshape(len(own), -1), arrays["pairings"][child].astype(np.float32))
-            cells = np.take_along_axis(where.reshape(len(own), -1), types, 0)
-            return gained.reshape(own.shape), types * own[0].size + cells
-
-        states = MaxSum(arrays["parents"], list(totals), message).states()
-        types, rows, columns = np.unravel_index(states, scores.shape[1:])
-        own = scores[np.arange(len(scores)), types]
-        cells = np.array([refined_peak(*found) for found in zip(own, rows, columns)])
-        heights = own[np.arange(len(own)), rows, columns]
-        cues = np.column_stack([heights, np.full(len(own), heights.mean())])
-        return Placed(view.to_image(cells * CELL + INSET), cues)
+    def __init__(self, model: MixtureModel) -> None:
+        check_layout(model.layout, LAYOUT)
+        self.model = in_memory(model)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
-        found, parts = [np.empty(0, DETECTION)], np.arange(self.arrays["blends"].shape[1])
+        model = self.model
+        parts = np.arange(model.tree.part_count)
+        found = [np.empty(0, DETECTION)]
         for instance, reference in enumerate([None] if references is None else references):
-            points, cues = self.place(*self.appearance(image, reference), reference, self.arrays["weight"])
-            scores = probabilities(cues[parts], parts, self.arrays["curve"]) * np.isfinite(points[parts, 0])
-            tolerance = self.arrays["tolerance"] * (1 if reference is None else reference[2])
-            found.append(point_rows(instance, points[parts], scores, tolerance))
+            pose = self.best_pose(self.appearance(image, reference), model.weight)
+            points = pose.points[parts]
+            scores = np.where(np.isfinite(points).all(-1), probabilities(pose.cues[parts], parts, model.curve), 0)
+            reference_width = 1 if reference is None else boxes.widths(reference)
+            found.append(point_rows(instance, points, scores, model.tolerance * reference_width))
         return np.concatenate(found)
+
+    def appearance(self, image: np.ndarray, reference: np.ndarray | None) -> Appearance:
+        view = self.model.crop.view(image.shape, reference, UNIT, MARGIN)
+        return Appearance(view, reference, self.model.filters.scores(hog_and_colour(view.render(image))))
+
+    def best_pose(self, appearance: Appearance, weight: float) -> Pose:
+        """The best pose, when a filter's score counts `weight` times as much as a spring's log probability."""
+        view, reference, scores = appearance
+        node_count = len(scores)
+        if not scores.size:
+            return Pose(np.full((node_count, 2), np.nan), np.full((node_count, 2), _NO_CUE))
+        totals = scores * np.float32(weight)
+        if reference is not None:
+            self._subtract_tethers(totals, view.from_image(boxes.centres(reference)))
+        states = MaxSum(self.model.tree.parents, list(totals), self._message).states()
+
+        nodes = np.arange(node_count)
+        types, rows, columns = np.unravel_index(states, scores.shape[1:])
+        maps = scores[nodes, types]
+        cells = np.array([refined_peak(*peak) for peak in zip(maps, rows, columns)])
+        heights = maps[nodes, rows, columns]
+        cues = np.column_stack([heights, np.full(node_count, heights.mean())])
+        return Pose(view.to_image(cells * CELL + INSET), cues)
+
+    def _subtract_tethers(self, totals: np.ndarray, origin: np.ndarray) -> None:
+        """From (nodes, types, rows, columns) scores, for a reference at the view's pixel `origin`."""
+        springs = self.model.springs
+
+        def costs_along(axis: int, length: int) -> np.ndarray:
+            offsets = (window_centres(length) - origin[axis]) / UNIT
+            return springs.tethers[..., axis, None] * (offsets - springs.homes[..., axis, None]) ** 2
+
+        _, _, rows, columns = totals.shape
+        totals -= costs_along(0, columns)[:, :, None, :]
+        totals -= costs_along(1, rows)[:, :, :, None]
+
+    def _message(self, child: int, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A `trees.Message` over (type, row, column) states: the best place for each type, then the best type."""
+        springs = self.model.springs
+        type_count, rows, columns = totals.shape
+        stiffness = springs.stiffness[child] / CELLS_A_UNIT**2
+        rests = springs.rests[child] * CELLS_A_UNIT
+        best, where = distance_transform(totals, stiffness, rests, (rows, columns))
+        type_scores = springs.type_log_probabilities[child].astype(np.float32)
+        gained, types = _best_types(best.reshape(type_count, -1), type_scores)
+        places = np.take_along_axis(where.reshape(type_count, -1), types, 0)
+        return gained.reshape(totals.shape), types * (rows * columns) + places
 
 
 @kernel
-def _best_types(best: np.ndarray, pairings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each type and place of a parent, the best of its child's (types, places) scores, and which type that is."""
-    gained, types = np.full(best.shape, -np.inf, np.float32), np.zeros(best.shape, np.int32)
+def _best_types(best: np.ndarray, type_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each type u and place i of a parent: the maximum over t of best[t, i] + type_scores[u, t], and that t."""
+    gained = np.full(best.shape, -np.inf, np.float32)
+    types = np.zeros(best.shape, np.int32)
     for u in range(len(best)):
         for t in range(len(best)):
             for i in range(best.shape[1]):
-                value = best[t, i] + pairings[u, t]
+                value = best[t, i] + type_scores[u, t]
                 types[u, i] = t if value > gained[u, i] else types[u, i]
                 gained[u, i] = max(value, gained[u, i])
     return gained, types

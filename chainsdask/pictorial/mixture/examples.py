@@ -1,87 +1,136 @@
 """The tasks that gather windows for each node's filters, and fit them."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from chainsdask.core import boxes
-from chainsdask.core.method import Bundle, gathered, stacked_of
-from chainsdask.features.hog import CELL, CHANNELS, COLOUR_CHANNELS, hog_and_colour
-from chainsdask.pictorial.filters import responses, window
-from chainsdask.pictorial.mixture.detector import INSET, MARGIN, SIDE, UNIT
-from chainsdask.pictorial.mixture.structure import limbs_of, nodes_of, types_of
+from chainsdask.core.storable import Record, in_memory
+from chainsdask.features.hog import CELL, hog_and_colour
+from chainsdask.pictorial.filters import window
+from chainsdask.pictorial.mixture.model import FILTER_SIDE, INSET, LAYOUT, MARGIN, UNIT, Filters, window_centres
+from chainsdask.pictorial.mixture.structure import Springs, Tree
 from chainsdask.pictorial.svm import fit_svms
 from chainsdask.training.crops import CropConfig
 from chainsdask.training.subjects import Subject
 
-Numbered = Sequence[tuple[int, Subject]]
+NumberedSubjects = Sequence[tuple[int, Subject]]
+"""A subject's number seeds its random choices, so that they do not depend on how subjects are shared among tasks."""
+
+_FILTER_SHAPE = (FILTER_SIDE, FILTER_SIDE, LAYOUT.channels)
+# In pixels: a negative is at least this far from its node. Nearer ones sharpen a filter, but look much like positives.
 _NEGATIVE_DISTANCE = 0.6 * UNIT
-_COST, _BALANCE = 0.03, 3.0
+# The SVM's C, which trades fitting the windows for a smooth filter, and how many negatives a positive counts as.
+_COST, _POSITIVE_WEIGHT = 0.03, 3.0
+# Windows are stored as bytes, with this many steps from 0 to 1.
 _BYTE = np.float32(255)
+# So far below the margin that a type with no example never wins.
+_UNSEEN_TYPE_BIAS = -9
+# In units, how far past the pose an augmentation with no reference reaches, which is where its negatives come from.
+_SURROUNDINGS = 2
 
 
-def copied_poses(subjects: Sequence[Subject], framing: CropConfig, copies: int) -> np.ndarray:
-    """The poses of the subjects' training copies, in units from the reference."""
-    rng, found = np.random.default_rng(0), []
-    for subject in subjects:
-        for number in range(copies):
-            view, pose = framing.copy((1, 1), subject, number, rng, UNIT, MARGIN, around=1)
-            found.append(
-                (pose - (0 if subject.reference is None else view.from_image(boxes.centres(subject.reference)))) / UNIT
-            )
-    return np.array(found)
+@dataclasses.dataclass(frozen=True, eq=False)
+class NodeWindows(Record):
+    positives: np.ndarray
+    """(p, weights) bytes."""
+    types: np.ndarray
+    """(p,)"""
+    negatives: np.ndarray
+    """(q, weights) bytes."""
 
 
-def gather_windows(subjects: Numbered, framing: CropConfig, copies: int, arrays: Bundle, turn: int) -> Bundle:
-    """For each node and copy, its window and type, and one other window: the most misleading, given filters."""
-    arrays = gathered(arrays)
-    count = len(arrays["parents"])
-    lists: dict[str, list[list[np.ndarray]]] = {
-        name: [[] for _ in range(count)] for name in ("positives", "negatives", "types")
-    }
+@dataclasses.dataclass(frozen=True, eq=False)
+class Windows(Record):
+    by_node: list[NodeWindows]
+
+
+class _Collector:
+    """A `NodeWindows` in the making."""
+
+    def __init__(self) -> None:
+        self.positives: list[np.ndarray] = []
+        self.types: list[int] = []
+        self.negatives: list[np.ndarray] = []
+
+    def record(self) -> NodeWindows:
+        return NodeWindows(_as_bytes(self.positives), np.array(self.types, int), _as_bytes(self.negatives))
+
+
+def _as_bytes(windows: Sequence[np.ndarray]) -> np.ndarray:
+    flat = np.array(windows).reshape(len(windows), np.prod(_FILTER_SHAPE))
+    return np.rint(flat * _BYTE).clip(0, 255).astype(np.uint8)
+
+
+def gather_windows(
+    subjects: NumberedSubjects,
+    crop: CropConfig,
+    tree: Tree,
+    springs: Springs,
+    filters: Filters | None,
+    augmentations: int,
+    round_number: int,
+) -> Windows:
+    """For each node in each augmentation: its window and type, and the most misleading window away from it.
+
+    With no `filters` yet, the second is a random one.
+    """
+    springs = in_memory(springs)
+    filters = None if filters is None else in_memory(filters)
+    collectors = [_Collector() for _ in tree.parents]
     for number, subject in subjects:
-        image, rng = subject.read(), np.random.default_rng([turn, number])
-        for copy in range(turn * copies, (turn + 1) * copies):
-            view, pose = framing.copy(image.shape, subject, copy, rng, UNIT, MARGIN, around=2)
-            features, nodes = hog_and_colour(view.render(image)), nodes_of(pose, arrays["blends"])
-            types = types_of(limbs_of(nodes, arrays["parents"]) / UNIT, arrays["rests"])
-            shape = np.array(features.shape[:2]) - SIDE + 1
-            if shape.min() < 1:
+        image = subject.read()
+        rng = np.random.default_rng([round_number, number])
+        unknown = unknown_parts(subject)
+        for augmentation in range(round_number * augmentations, (round_number + 1) * augmentations):
+            view, pose = crop.copy(image.shape, subject, augmentation, rng, UNIT, MARGIN, around=_SURROUNDINGS)
+            features = hog_and_colour(view.render(image))
+            rows, columns = np.array(features.shape[:2]) - FILTER_SIDE + 1
+            if min(rows, columns) < 1:
                 continue
-            scores = rng.random((count, *shape))
-            if "filters" in arrays:
-                filters = arrays["filters"]
-                scores = responses(features, filters.reshape(-1, *filters.shape[2:])).reshape(count, -1, *shape)
-                scores = (scores + arrays["biases"][..., None, None]).max(1)
-            down, across = (np.arange(length) * CELL + INSET for length in shape)
-            for node, (x, y) in enumerate(nodes):
-                near = (down[:, None] - y) ** 2 + (across - x) ** 2 < _NEGATIVE_DISTANCE**2
-                row, column = np.unravel_index(np.where(near, -np.inf, scores[node]).argmax(), near.shape)
-                lists["negatives"][node].append(window(features, int(row), int(column), (SIDE, SIDE)))
-                row, column = np.rint((np.array([y, x]) - INSET) / CELL)
-                if 0 <= row < shape[0] and 0 <= column < shape[1]:
-                    lists["positives"][node].append(window(features, int(row), int(column), (SIDE, SIDE)))
-                    lists["types"][node].append(types[node])
-    stored = {f"types{node}": np.array(own, int) for node, own in enumerate(lists.pop("types"))}
-    for name, each in lists.items():
-        for node, own in enumerate(each):
-            stored[f"{name}{node}"] = (
-                np.rint(np.array(own).reshape(len(own), SIDE * SIDE * (CHANNELS + COLOUR_CHANNELS)) * _BYTE)
-                .clip(0, 255)
-                .astype(np.uint8)
-            )
-    return stored
+            # Drawn in every round, so that a subject's augmentations do not depend on whether there are filters.
+            random_scores = rng.random((len(collectors), rows, columns))
+            scores = random_scores if filters is None else filters.scores(features).max(1)
+            nodes = tree.nodes_of(pose)
+            types = springs.types_of(tree.limbs_of(nodes) / UNIT)
+            # A hidden node is nowhere in the picture, so any window is its negative. An unlabelled one may be anywhere.
+            is_unknown = tree.depend_on(crop.in_part_order(unknown, augmentation))
+            for node in np.flatnonzero(~is_unknown):
+                collectors[node].negatives.append(_most_misleading(features, scores[node], nodes[node]))
+                column, row = np.rint((nodes[node] - INSET) / CELL)
+                if 0 <= row < rows and 0 <= column < columns:
+                    collectors[node].positives.append(window(features, int(row), int(column), _FILTER_SHAPE))
+                    collectors[node].types.append(types[node])
+    return Windows([collector.record() for collector in collectors])
 
 
-def fit_node(node: int, windows: Sequence[Bundle], count: int) -> Bundle:
-    """One filter for each of the node's `count` types. A type with no example never wins."""
-    positives, negatives, types = (
-        stacked_of(windows, f"{name}{node}").whole() for name in ("positives", "negatives", "types")
-    )
-    filters, biases = np.zeros((count, positives.shape[1]), np.float32), np.full(count, -9, np.float32)
-    present = np.unique(types)
-    for kind, fit in zip(
-        present, fit_svms([positives[types == kind] / _BYTE for kind in present], negatives / _BYTE, _COST, _BALANCE)
-    ):
-        filters[kind], biases[kind] = fit
-    return {"filters": filters.reshape(count, SIDE, SIDE, -1), "biases": biases}
+def unknown_parts(subject: Subject) -> np.ndarray:
+    """(parts,) whether nobody has said where each part is, or that it is hidden."""
+    is_listed = np.isin(np.arange(len(subject.points)), subject.unlabelled)
+    return is_listed & np.isnan(subject.points).any(-1)
+
+
+def _most_misleading(features: np.ndarray, scores: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """The window of highest score, in a (rows, columns) map, among those that are not near the (x, y) point."""
+    rows, columns = scores.shape
+    x, y = point
+    squared_distances = (window_centres(rows)[:, None] - y) ** 2 + (window_centres(columns) - x) ** 2
+    away = np.where(squared_distances < _NEGATIVE_DISTANCE**2, -np.inf, scores)
+    row, column = divmod(int(away.argmax()), columns)
+    return window(features, row, column, _FILTER_SHAPE)
+
+
+def fit_node(gathered: Sequence[NodeWindows], type_count: int) -> Filters:
+    """The filters of one node: for each type, an SVM of that type's windows against all the node's negatives."""
+    positives = np.concatenate([some.positives for some in gathered])
+    negatives = np.concatenate([some.negatives for some in gathered])
+    types = np.concatenate([some.types for some in gathered])
+    seen_types = np.unique(types)
+    groups = [positives[types == seen] / _BYTE for seen in seen_types]
+
+    weights = np.zeros((type_count, *_FILTER_SHAPE), np.float32)
+    biases = np.full(type_count, _UNSEEN_TYPE_BIAS, np.float32)
+    for seen, svm in zip(seen_types, fit_svms(groups, negatives / _BYTE, _COST, _POSITIVE_WEIGHT)):
+        weights[seen] = svm.weights.reshape(_FILTER_SHAPE)
+        biases[seen] = svm.bias
+    return Filters(weights[None], biases[None])

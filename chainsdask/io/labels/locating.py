@@ -44,7 +44,7 @@ class Locator:
         names = [*filter(None, written), *namesakes]
         names.sort(key=lambda name: _as_posix(name).stem != label_file.stem)
         found = next(filter(None, map(self.find, names)), None)
-        return os.path.realpath(found) if found else self(names[0])
+        return os.path.realpath(found) if found else self(next((name for name in names if name in written), names[0]))
 
     def find(self, name: str, exists: Callable[[Path], bool] = os.path.isfile) -> Path | None:
         """Where `name` is, with its links not resolved."""

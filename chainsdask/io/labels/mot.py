@@ -43,11 +43,21 @@ def claims(path: Path) -> bool:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return len(cells) >= 6 and all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell) for cell in cells[:6])
+    return _leading_numbers(cells) == 6
+
+
+def _is_meant_as_data(cells: list[str]) -> bool:
+    """A first line with a slip in it is an error, and not a title to pass over."""
+    return _leading_numbers(cells) >= 5
+
+
+def _leading_numbers(cells: list[str]) -> int:
+    """How many of the first six cells are numbers."""
+    return sum(bool(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell)) for cell in cells[:6])
 
 
 def read(path: Path) -> Labels:
-    rows = read_table(path, _is_data)
+    rows = read_table(path, _is_meant_as_data)
     entries = [_entry(path, row.line, values) for row, values in zip(rows, read_numbers(path, rows))]
     folder = Path(os.path.abspath(path)).parent
     homes = [folder, folder.parent]

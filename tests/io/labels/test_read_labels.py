@@ -70,6 +70,7 @@ def test_box_formats_agree(tmp_path):
         ("a.json", '[{"data": {"image": "a.png"}, "predictions": [{}]}]', "only a model's predictions"),
         ("a.json", '[{"data": {"image": "a.png"}, "annotations": []}]', "nothing is labelled there yet"),
         ("a.csv", "bodyparts,a,a,a\ncoords,x,y,likelihood\n0,1,2,0.5\n", "only a model's predictions"),
+        ("a.txt", "n/a" + MOT[1:], "line 1: expected frame"),
         ("a.h5", "words", "not a readable DeepLabCut table"),
         ("a.xml", "<annotations><meta/></annotations>", "nothing is labelled there yet"),
         ("a.xml", CVAT.replace('"11,22"', '"11"'), "needs points as x,y"),

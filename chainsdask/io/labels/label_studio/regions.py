@@ -11,7 +11,7 @@ from chainsdask.io.labels.label_studio.tasks import Result, Value
 from chainsdask.io.labels.shapes import Shape, turned_box
 from chainsdask.io.labels.sizes import Size, box_around, read_header
 
-_DRAWING_TOOLS = ("keypoint", "rectangle", "polygon", "ellipse", "brush", "vector", "videorectangle")
+_MASKS_AND_LINES = ("brush", "bitmask", "vector")
 
 
 def actual_size(source: str, path: Path) -> Size:
@@ -26,7 +26,8 @@ def regions_in(results: Sequence[Result]) -> Iterator[tuple[Result, str]]:
     names = {result.id: result.value.name for result in results if result.id and result.value.name}
     seen = set()
     for result in results:
-        is_drawn = result.type == "labels" or result.type.removesuffix("labels") in _DRAWING_TOOLS
+        has_place = result.value.x is not None or result.value.points or result.value.sequence
+        is_drawn = has_place or result.type.startswith(_MASKS_AND_LINES)
         if is_drawn and (result.id is None or result.id not in seen):
             seen.add(result.id)
             yield result, result.value.name or names.get(result.id or "", "object")

@@ -43,7 +43,8 @@ def read_data_file(path: Path) -> DataFile:
     try:
         data = msgspec.convert(yaml.safe_load(read_text(path)), DataFile)
     except (yaml.YAMLError, msgspec.ValidationError, ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: neither a YOLO data file nor a DeepLabCut project's config: {error}") from None
+        cause = " ".join(str(error).split())
+        raise UsageError(f"{path}: neither a YOLO data file nor a DeepLabCut project's config: {cause}") from None
     if data.names is None and data.nc is None:
         raise UsageError(f"{path}: neither a YOLO data file, which has names, nor a DeepLabCut project's config")
     if len(set(data.parts)) < len(data.parts):

@@ -22,10 +22,8 @@ ABLATION = {
 
 
 def scenes_of(options):
-    return [
-        (read_frame(frame), some)
-        for frame, some in read_labels([options.data / options.set / "test.json"]).frames.items()
-    ]
+    labels = read_labels([options.data / options.set / "test.json"])
+    return [(read_frame(frame), truths) for frame, truths in labels.frames.items()]
 
 
 def trained(options, method, settings):
@@ -48,18 +46,24 @@ def ablation(options):
 
 def covered(image, truths, share, rng):
     """Each object's box is covered, from a random side, with the image's own pixels turned upside down."""
-    picture, cover = image.copy(), image[::-1, ::-1]
-    for one in truths:
-        low, extent, axis = np.array(one.box[:2]), np.array(one.box[2:]), rng.integers(2)
-        low[axis] += rng.integers(2) * extent[axis] * (1 - share)
+    picture = image.copy()
+    cover = np.roll(image[::-1, ::-1], len(image) // 2, 0)
+    for truth in truths:
+        corner, extent = np.reshape(truth.box, (2, 2))
+        axis = rng.integers(2)
+        from_far_side = rng.integers(2)
+        if from_far_side:
+            corner[axis] += extent[axis] * (1 - share)
         extent[axis] *= share
-        (left, top), (right, bottom) = low.clip(0).astype(int), (low + extent).clip(0).astype(int)
-        picture[top:bottom, left:right] = np.roll(cover, len(cover) // 2, 0)[top:bottom, left:right]
+        left, top = corner.clip(0).astype(int)
+        right, bottom = (corner + extent).clip(0).astype(int)
+        picture[top:bottom, left:right] = cover[top:bottom, left:right]
     return picture
 
 
 def occlusion(options):
-    scenes, models = scenes_of(options), [trained(options, method, {}) for method in ("hog", "dpm")]
+    scenes = scenes_of(options)
+    models = [trained(options, method, {}) for method in ("hog", "dpm")]
     table(f"share of each object covered, {options.set}", "hog AP50", "dpm AP50")
     for share in (0.0, 0.15, 0.3, 0.45):
         rng = np.random.default_rng(0)
@@ -73,7 +77,8 @@ def springs(_options):
         counts = {}
         for seed in range(20):
             first, *rest = synthetic.crossing(np.random.default_rng(100 + seed))
-            tracker, frames = Tracker.start(first.image, first.boxes, np.arange(4), settings), []
+            tracker = Tracker.start(first.image, first.boxes, np.arange(4), settings)
+            frames = []
             for scene in rest:
                 tracker.step(scene.image)
                 truths = [Instance(box=tuple(box), identity=i) for i, box in enumerate(scene.boxes)]

@@ -1,28 +1,31 @@
-"""Frames of any source: a still image, a TIFF stack, a video, or a folder that stands for a sequence."""
+"""Frames of any source: a still image, a stack, an animation, a video, a SLEAP package, or a folder as a sequence."""
 
-import dataclasses
 import functools
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from chainsdask.core.errors import UnreadableError
 from chainsdask.core.records import Frame
-from chainsdask.core.storable import Packed, Record
-from chainsdask.io import images
+from chainsdask.io import sleap_packages
+from chainsdask.io.animations import may_be_animated
+from chainsdask.io.frame_index import STILL, FrameIndex
 from chainsdask.io.guard import DecoderDiedError, guarded, patience
-from chainsdask.io.paths import images_in, is_stack, is_video
+from chainsdask.io.paths import images_in, is_tiff, is_video
 
+__all__ = ["STILL", "Decoded", "FrameIndex", "content_id", "fingerprint", "index_of", "read_frame", "read_frames"]
+
+# Indexing may take this long over a file before it counts as hung. Less would suit worse disks, and delay the verdict.
 _SLOWEST_BYTES_A_SECOND = 200_000
 _IDENTIFYING_BYTES = 4 << 20
 
 
 class Decoded(NamedTuple):
-    """A frame's RGB pixels and its time in seconds (NaN outside video), or else the reason that it has none."""
+    """A frame's RGB pixels and its time in seconds (NaN if it has none), or else the reason that it has no pixels."""
 
     number: int
     time: float
@@ -30,69 +33,44 @@ class Decoded(NamedTuple):
     fault: str = ""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class FrameIndex(Record):
-    """What `read_frames` needs to know of a source."""
-
-    count: int = 1
-    seekable: bool = True
-    fault: str = ""
-    """What is wrong with the source as a whole, if anything."""
-    rate: float | None = None
-    """Frames a second, on average. None if the frames have no times."""
-    pixel_aspect: float = 1.0
-    """A pixel's width over its height, in the upright frame."""
-    details: Packed | None = None
-
-
-STILL = FrameIndex()
-
-
 def index_of(path: str) -> FrameIndex:
-    found = _index_of(path)
-    stamps = found.get("stamps", ())
-    rate = float((len(stamps) - 1) / ((stamps[-1] - stamps[0]) * found["tick"])) if len(stamps) > 1 else None
-    return FrameIndex(found["count"], found.get("seekable", True), found.get("fault", ""), rate, 1.0, Packed(found))
-
-
-def _index_of(path: str) -> dict[str, Any]:
-    """What `read_frames` needs to know of a source. `count` is its number of frames."""
-    if os.path.isdir(path):
-        return {"count": len(images_in(Path(path)))}
-    if not (is_video(path) or is_stack(path)):
-        return {"count": 1}
+    """What `read_frames` needs to know of a source."""
+    has_own_reader = is_video(path) or is_tiff(path) or sleap_packages.is_package(path)
+    if not (has_own_reader or os.path.isdir(path) or may_be_animated(path)):
+        return STILL
     size = os.path.getsize(path) if os.path.isfile(path) else 0
     (index,) = guarded(_index, path, seconds=patience() + size / _SLOWEST_BYTES_A_SECOND)
     return index
 
 
-def read_frames(path: str, known: FrameIndex, numbers: Sequence[int]) -> Iterator[Decoded]:
+def read_frames(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator[Decoded]:
     """One entry for each of the rising `numbers`, readable or not."""
-    index, position, deaths = dict(known.details.fields) if known.details else {}, 0, 0
+    position = 0
+    deaths = 0
     while position < len(numbers):
-        start, fault = position, "the frame is damaged or missing"
+        start = position
         try:
-            for number, image in guarded(_decode, path, index, numbers[position:]):
+            for number, outcome in guarded(_decode, path, index, numbers[position:]):
                 while position < len(numbers) and numbers[position] <= number:
-                    found = numbers[position] == number
-                    yield _entry(index, numbers[position], image if found else None, "" if found else fault)
+                    yield _entry(index, numbers[position], outcome if numbers[position] == number else None)
                     position += 1
+            fault = None
             lost = len(numbers) - position
         except DecoderDiedError as error:
-            # A kill from outside is no fault of the file's, so a frame gets a second try.
             deaths = deaths + 1 if position == start else 1
-            fault, lost = str(error), (0 if deaths == 1 else 1 if deaths == 2 else len(numbers) - position)
+            fault = str(error)
+            lost = _lost_to_deaths(deaths, len(numbers) - position)
         except UnreadableError as error:
-            fault, lost = str(error), 1
+            fault = str(error)
+            lost = 1
         for number in numbers[position : position + lost]:
-            yield _entry(index, number, None, fault)
+            yield _entry(index, number, fault)
         position += lost
 
 
 def read_frame(frame: Frame) -> np.ndarray:
     """One frame's RGB pixels."""
-    index = _cached_index(frame.source, fingerprint(frame.source)) if is_video(frame.source) else STILL
-    (decoded,) = read_frames(frame.source, index, [frame.number])
+    (decoded,) = read_frames(frame.source, _cached_index(frame.source, fingerprint(frame.source)), [frame.number])
     if decoded.image is None:
         raise UnreadableError(decoded.fault)
     return decoded.image
@@ -109,39 +87,6 @@ def fingerprint(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-@functools.lru_cache(maxsize=16)
-def _cached_index(path: str, _fingerprint: str) -> FrameIndex:
-    return index_of(path)
-
-
-def _entry(index: dict[str, Any], number: int, image: np.ndarray | None, fault: str) -> Decoded:
-    stamps = index.get("stamps", ())
-    time = float((stamps[number] - stamps[0]) * index["tick"]) if number < len(stamps) else np.nan
-    return Decoded(number, time, image, fault)
-
-
-def _index(path: str) -> Iterator[dict[str, Any]]:
-    if is_stack(path):
-        yield {"count": images.count_pages(path)}
-    else:
-        from chainsdask.io.video import index_video
-
-        index = index_video(path)
-        yield index | {"count": len(index["stamps"])}
-
-
-def _decode(path: str, index: dict[str, Any], numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
-    if os.path.isdir(path):
-        members = images_in(Path(path))
-        yield from ((number, next(images.read_pages(str(members[number]), [0]))) for number in numbers)
-    elif is_video(path):
-        from chainsdask.io.video import read_video
-
-        yield from read_video(path, index, numbers)
-    else:
-        yield from zip(numbers, images.read_pages(path, numbers))
-
-
 def content_id(frame: Frame) -> str:
     """Text that a copy of the frame's file shares, wherever it is and whatever it is called."""
     try:
@@ -152,3 +97,55 @@ def content_id(frame: Frame) -> str:
             return f"{hashlib.sha256(opening + file.read()).hexdigest()[:20]}-{size}-{frame.number}"
     except OSError:
         return str(frame)
+
+
+@functools.lru_cache(maxsize=64)
+def _cached_index(path: str, _fingerprint: str) -> FrameIndex:
+    return index_of(path)
+
+
+def _lost_to_deaths(deaths: int, remaining: int) -> int:
+    """How many frames to give up, after the decoder has died so many times with no frame between."""
+    if deaths == 1:  # A kill from outside is no fault of the file's, so a frame gets a second try.
+        return 0
+    return 1 if deaths == 2 else remaining
+
+
+def _entry(index: FrameIndex, number: int, outcome: np.ndarray | str | None) -> Decoded:
+    """`outcome` is the pixels, or the reason that there are none, or None for a frame that the decoder passed over."""
+    time = float(index.times[number]) if index.times is not None and number < len(index.times) else np.nan
+    if isinstance(outcome, np.ndarray):
+        return Decoded(number, time, outcome)
+    is_past_the_known = index.packets is not None and number >= len(index.packets.packet_of_frame)
+    if outcome is None and is_past_the_known:
+        outcome = index.fault or f"the video has {index.count} frames"
+    return Decoded(number, time, None, outcome or "the frame is damaged or missing")
+
+
+# These two run in the guard's child, which imports only the decoders that its files need.
+
+
+def _index(path: str) -> Iterator[FrameIndex]:
+    if is_video(path) and not os.path.isdir(path):
+        from chainsdask.io.video import index_video
+
+        yield index_video(path)
+    elif sleap_packages.is_package(path):
+        yield FrameIndex(sleap_packages.count_frames(path))
+    else:
+        from chainsdask.io.image_sequences import index_images
+
+        yield index_images(path)
+
+
+def _decode(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray | str]]:
+    if is_video(path) and not os.path.isdir(path):
+        from chainsdask.io.video import read_video
+
+        yield from read_video(path, index, numbers)
+    elif sleap_packages.is_package(path):
+        yield from zip(numbers, sleap_packages.read_embedded(path, numbers))
+    else:
+        from chainsdask.io.image_sequences import read_images
+
+        yield from read_images(path, index.white, numbers)

@@ -1,4 +1,4 @@
-"""Which files are images and videos, and where a label file's images are today."""
+"""Which files are images and videos, by their names."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -6,11 +6,23 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from chainsdask.io.walking import Walk
+
 StrPath = str | os.PathLike[str]
 
-_STACKS = (".tif", ".tiff")
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pbm", ".pnm", ".webp", ".jp2", ".gif", *_STACKS)
-_VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".h264")
+_TIFFS = (".tif", ".tiff", ".btf", ".tf8")
+_ANIMATED = (".png", ".apng", ".gif", ".webp")
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".pbm", ".pnm", ".webp", ".jp2", ".gif"),
+    *(*_TIFFS, ".apng", ".jpe", ".jfif"),
+)
+_VIDEOS = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mj2", ".ismv"),
+    *(".mkv", ".webm", ".avi", ".divx", ".flv", ".wmv", ".asf", ".ogv", ".nut", ".mxf", ".ivf", ".rm", ".rmvb"),
+    *(".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".mpe", ".vob", ".vro", ".mod"),
+    *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".h263", ".m1v", ".m2v", ".mjpeg", ".mjpg"),
+    *(".dv", ".dif", ".y4m", ".cine", ".dav", ".seq"),
+)
 
 
 def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -21,13 +33,21 @@ def is_image(path: StrPath) -> bool:
     return os.fspath(path).lower().endswith(IMAGE_SUFFIXES)
 
 
+def is_tiff(path: StrPath) -> bool:
+    return os.fspath(path).lower().endswith(_TIFFS)
+
+
 def is_stack(path: StrPath) -> bool:
-    """Whether an image of this name may have several pages."""
-    return os.fspath(path).lower().endswith(_STACKS)
+    """Whether a file of this name, though no video, may be a sequence: a TIFF, an animation or a SLEAP package."""
+    return os.fspath(path).lower().endswith((*_TIFFS, *_ANIMATED, ".slp"))
 
 
 def is_video(path: StrPath) -> bool:
     return os.fspath(path).lower().endswith(_VIDEOS)
+
+
+def is_media(path: StrPath) -> bool:
+    return is_image(path) or is_video(path)
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -38,8 +58,4 @@ def images_in(folder: Path) -> list[Path]:
 
 def media_under(folder: Path) -> Iterator[Path]:
     """The images and videos in a folder and below it, without hidden ones or those in models and runs."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [] if "zarr.json" in names else [name for name in folders if not name.startswith(".")]
-        if "zarr.json" not in names:
-            visible = (name for name in names if not name.startswith("."))
-            yield from (Path(parent, name) for name in visible if is_image(name) or is_video(name))
+    return (Path(path) for path in Walk().files_under(os.fspath(folder)) if is_media(path))

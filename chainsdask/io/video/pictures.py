@@ -1,0 +1,65 @@
+"""FFmpeg's frames as upright RGB pictures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from chainsdask.core.errors import UnreadableError
+from chainsdask.core.sequences import evenly
+from chainsdask.io.brightness import SAMPLED_FRAMES, as_rgb, white_of
+from chainsdask.io.frame_index import FrameIndex, PacketTable
+from chainsdask.io.video.decoding import sound_frames
+
+_FULL_WHITE = 2**16 - 1
+# From version 17, PyAV converts on every core unless it is told not to. Before that, it has no such option.
+_ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+
+
+def read_video(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """The upright RGB frames that have the rising `numbers`, leaving out any that are lost or damaged."""
+    if index.packets is None:
+        raise UnreadableError("its frames have not been counted")
+    converter = av.video.reformatter.VideoReformatter()
+    for number, frame in sound_frames(path, index.packets, numbers):
+        if index.white is None or index.white == _FULL_WHITE:
+            pixels = _interleaved(converter.reformat(frame, format="gbrp", **_ONE_THREAD), np.uint8)
+        else:
+            pixels = as_rgb(_deep_pixels(converter, frame), index.white)
+        yield number, np.ascontiguousarray(np.rot90(pixels, quarter_turns(frame)))
+
+
+def quarter_turns(frame: Any) -> int:
+    return round(frame.rotation / 90)
+
+
+def is_deep(frame: Any) -> bool:
+    return any(component.bits > 8 for component in frame.format.components) and not frame.format.is_bayer
+
+
+def white_of_video(path: str, table: PacketTable) -> float | None:
+    """Out of 16 bits, from keyframes throughout a deep video."""
+    numbers = np.flatnonzero(np.isin(table.packet_of_frame, table.keyframes)).tolist()
+    if len(numbers) < SAMPLED_FRAMES:
+        numbers = list(range(len(table.packet_of_frame)))
+    converter = av.video.reformatter.VideoReformatter()
+    frames = sound_frames(path, table, evenly(numbers, SAMPLED_FRAMES))
+    return white_of(_deep_pixels(converter, frame) for _, frame in frames)
+
+
+def _deep_pixels(converter: Any, frame: Any) -> np.ndarray:
+    """(height, width) or (height, width, 3) uint16, with the format's own white at 65535."""
+    if frame.format.name.startswith("gray"):
+        return converter.reformat(frame, format="gray16le", **_ONE_THREAD).to_ndarray()
+    return _interleaved(converter.reformat(frame, format="gbrp16le", **_ONE_THREAD), np.uint16)
+
+
+def _interleaved(frame: Any, kind: type) -> np.ndarray:
+    """RGB from planes. From video with full colour resolution, FFmpeg makes planes twice as fast as it does RGB."""
+    step = np.dtype(kind).itemsize
+    green, blue, red = (
+        np.ndarray((plane.height, plane.width), kind, plane, strides=(plane.line_size, step)) for plane in frame.planes
+    )
+    return cv2.merge([red, green, blue])

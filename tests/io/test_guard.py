@@ -1,0 +1,27 @@
+import ctypes
+import os
+
+import pytest
+
+from chainsdask.core.errors import UnreadableError
+from chainsdask.core.records import Frame
+from chainsdask.io.frames import read_frame
+from chainsdask.io.guard import guarded
+from tests.support import number_shown, numbered_frame, save_image
+
+
+def crash():
+    yield 1
+    ctypes.string_at(0)
+
+
+def test_a_crash_or_a_hang_costs_only_its_file(tmp_path, monkeypatch):
+    items = guarded(crash)
+    assert next(items) == 1
+    with pytest.raises(UnreadableError, match="crashed"):
+        next(items)
+    monkeypatch.setenv("CHAINSDASK_DECODE_TIMEOUT", "1")
+    os.mkfifo(tmp_path / "stuck.png")
+    with pytest.raises(UnreadableError, match="hung for 1 s"):
+        read_frame(Frame(str(tmp_path / "stuck.png")))
+    assert number_shown(read_frame(Frame(str(save_image(tmp_path / "fine.png", numbered_frame(5)))))) == 5

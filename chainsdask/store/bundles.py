@@ -6,16 +6,18 @@ so only a checksum proves that an array is whole. A bundle is written under anot
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 
 from chainsdask.core.errors import DamagedError
@@ -23,6 +25,8 @@ from chainsdask.core.storable import Fields, Stacked
 
 UNFINISHED = ".unfinished-"
 _SMALLEST_MAPPED = 1 << 20
+"""Bytes. A smaller array is read: each mapping holds a file open, and there is little to share."""
+_CHECKSUM_BLOCK = 1 << 20
 
 
 def refresh(path: Path) -> None:
@@ -39,6 +43,39 @@ def refresh(path: Path) -> None:
             next(entries, None)
 
 
+def make_folder(folder: Path) -> None:
+    """Make a folder and those above it, any of which another host may be making too."""
+    if folder.is_dir():
+        return
+    make_folder(folder.parent)
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        refresh(folder)
+        if not folder.is_dir():
+            raise
+
+
+@dataclasses.dataclass(frozen=True)
+class _ArrayEntry:
+    dtype: str
+    shape: tuple[int, ...]
+    crc32: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _Manifest:
+    """The group's attributes."""
+
+    values: dict[str, Any]
+    arrays: dict[str, _ArrayEntry]
+
+    def attributes(self) -> dict[str, Any]:
+        arrays = msgspec.to_builtins(self.arrays)
+        checksum = zlib.crc32(json.dumps([self.values, arrays], sort_keys=True).encode())
+        return {"values": self.values, "arrays": arrays, "crc32": checksum}
+
+
 class StoredBundle(Mapping[str, Any]):
     """A bundle on disk. It travels to a worker as its path, and reads each value when asked for it."""
 
@@ -49,56 +86,58 @@ class StoredBundle(Mapping[str, Any]):
         return StoredBundle, (self.path,)
 
     @cached_property
-    def _mark(self) -> dict[str, Any]:
-        try:
-            mark = json.loads((self.path / "zarr.json").read_bytes())["attributes"]
-            if mark["crc32"] == _checksum([mark["values"], mark["arrays"]]):
-                return mark
-        except (OSError, ValueError, KeyError, TypeError):
-            pass
+    def _manifest(self) -> _Manifest:
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
+            with self._open(self.path / "zarr.json") as file:
+                attributes = json.load(file)["attributes"]
+            manifest = msgspec.convert(attributes, _Manifest)
+            if manifest.attributes()["crc32"] == attributes["crc32"]:
+                return manifest
         raise DamagedError(f"{self.path}: its zarr.json is missing or damaged")
 
     @property
     def digest(self) -> str:
         """Equal for bundles of equal content."""
-        return uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(self._mark, sort_keys=True)).hex
+        return uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(self._manifest.attributes(), sort_keys=True)).hex
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self._mark["values"], *self._mark["arrays"]])
+        return iter([*self._manifest.values, *self._manifest.arrays])
 
     def __len__(self) -> int:
-        return len(self._mark["values"]) + len(self._mark["arrays"])
+        return len(self._manifest.values) + len(self._manifest.arrays)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._mark["values"] or key in self._mark["arrays"]
+        return key in self._manifest.values or key in self._manifest.arrays
 
     def __getitem__(self, key: str) -> Any:
-        if key in self._mark["values"]:
-            return self._mark["values"][key]
-        entry = self._mark["arrays"][key]
-        dtype, shape = np.dtype(entry["dtype"]), tuple(entry["shape"])
-        chunk = _chunk(self.path / key, len(shape))
+        if key in self._manifest.values:
+            return self._manifest.values[key]
+        entry = self._manifest.arrays[key]
+        dtype = np.dtype(entry.dtype)
+        chunk = _chunk(self.path / key, len(entry.shape))
         try:
             if dtype.kind not in "biuf":
                 raise ValueError(f"{dtype} is not a type of number")
-            if chunk.stat().st_size < _SMALLEST_MAPPED:
-                return np.fromfile(chunk, dtype).reshape(shape)
-            # Copy-on-write, since numba would compile every kernel again for read-only arrays.
-            return np.asarray(np.memmap(chunk, dtype, "c", shape=shape))
+            with self._open(chunk) as file:
+                if os.fstat(file.fileno()).st_size < _SMALLEST_MAPPED:
+                    return np.fromfile(file, dtype).reshape(entry.shape)
+                # Copy-on-write, since numba would compile every kernel again for read-only arrays.
+                return np.asarray(np.memmap(file, dtype, "c", shape=entry.shape))
         except (FileNotFoundError, ValueError) as error:
             raise DamagedError(f"{chunk}: missing or damaged ({error})") from None
 
     def verify(self) -> "StoredBundle":
         """Raise DamagedError unless every array is as it was written."""
-        for key, entry in self._mark["arrays"].items():
-            chunk, checksum = _chunk(self.path / key, len(entry["shape"])), 0
+        for key, entry in self._manifest.arrays.items():
+            chunk = _chunk(self.path / key, len(entry.shape))
+            checksum = 0
             try:
-                with chunk.open("rb") as file:
-                    while block := file.read(_SMALLEST_MAPPED):
+                with self._open(chunk) as file:
+                    while block := file.read(_CHECKSUM_BLOCK):
                         checksum = zlib.crc32(block, checksum)
             except FileNotFoundError:
                 raise DamagedError(f"{chunk}: missing") from None
-            if checksum != entry["crc32"]:
+            if checksum != entry.crc32:
                 raise DamagedError(f"{chunk}: damaged (its checksum has changed)")
         return self
 
@@ -109,20 +148,24 @@ class StoredBundle(Mapping[str, Any]):
             return False
         return True
 
+    def _open(self, path: Path) -> BinaryIO:
+        """One of the bundle's files, even if this host looked for it before another host wrote or replaced it."""
+        try:
+            return path.open("rb")
+        except OSError:
+            refresh(self.path)
+            if path.parent != self.path:
+                refresh(path)
+            return path.open("rb")
+
 
 def write_bundle(path: Path, bundle: Fields) -> StoredBundle:
     """Store `bundle` at `path`, which must be named for its content: a whole bundle already there is kept."""
-    import zarr  # Slow to import, and readers do without it.
-
+    make_folder(path.parent)
     draft = path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
     try:
-        values, arrays = {}, {}
-        for key, value in bundle.items():
-            if isinstance(value, np.ndarray | Stacked):
-                arrays[key] = _write_array(draft / key, [value] if isinstance(value, np.ndarray) else value)
-            else:
-                values[key] = json.loads(json.dumps(value, default=np.generic.item))
-        zarr.create_group(draft, attributes={"values": values, "arrays": arrays, "crc32": _checksum([values, arrays])})
+        _write_group(draft, bundle)
+        refresh(path)
         if path.exists() and not StoredBundle(path).is_whole():
             shutil.rmtree(path, ignore_errors=True)
         try:
@@ -136,17 +179,36 @@ def write_bundle(path: Path, bundle: Fields) -> StoredBundle:
     return StoredBundle(path)
 
 
-def _write_array(folder: Path, pieces: list[np.ndarray] | Stacked) -> dict[str, Any]:
+def _write_group(folder: Path, bundle: Fields) -> None:
+    import zarr  # Slow to import, and readers do without it.
+
+    manifest = _Manifest(values={}, arrays={})
+    for key, value in bundle.items():
+        if isinstance(value, np.ndarray):
+            manifest.arrays[key] = _write_array(folder / key, [value])
+        elif isinstance(value, Stacked):
+            manifest.arrays[key] = _write_array(folder / key, value)
+        else:
+            # As it will be read, so that the checksum is the same then.
+            manifest.values[key] = json.loads(json.dumps(value, default=np.generic.item))
+    zarr.create_group(folder, attributes=manifest.attributes())
+
+
+def _write_array(folder: Path, parts: Iterable[np.ndarray]) -> _ArrayEntry:
+    """Store the parts end to end, along their first axis."""
     import zarr
 
-    first = next(iter(pieces))
-    dtype, rows, checksum = first.dtype.newbyteorder("<"), 0, 0
+    first = next(iter(parts))
+    dtype = first.dtype.newbyteorder("<")
+    rows = 0
+    checksum = 0
     folder.mkdir(parents=True)
     with _chunk(folder, first.ndim).open("wb") as file:
-        for piece in pieces:
-            raw = np.ascontiguousarray(piece, dtype).reshape(-1).view(np.uint8).data
+        for part in parts:
+            raw = np.ascontiguousarray(part, dtype).reshape(-1).view(np.uint8).data
             file.write(raw)
-            rows, checksum = rows + len(piece), zlib.crc32(raw, checksum)
+            rows += len(part)
+            checksum = zlib.crc32(raw, checksum)
     shape = (rows, *first.shape[1:])
     zarr.create_array(
         folder,
@@ -156,12 +218,8 @@ def _write_array(folder: Path, pieces: list[np.ndarray] | Stacked) -> dict[str, 
         compressors=None,
         chunk_key_encoding={"name": "default", "separator": "."},
     )
-    return {"dtype": dtype.str, "shape": list(shape), "crc32": checksum}
+    return _ArrayEntry(dtype.str, shape, checksum)
 
 
 def _chunk(folder: Path, dimensions: int) -> Path:
     return folder / ("c" + ".0" * dimensions)
-
-
-def _checksum(value: Any) -> int:
-    return zlib.crc32(json.dumps(value, sort_keys=True).encode())

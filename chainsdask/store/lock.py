@@ -5,6 +5,7 @@ often do not honour them between nodes.
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 import socket
@@ -12,33 +13,53 @@ import threading
 import time
 import uuid
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import psutil
 
 from chainsdask.core.errors import ChainsdaskError, UsageError
+from chainsdask.store.bundles import refresh
 
 SILENCE = 60.0
+"""Seconds after which a holder is taken for dead. Less would resume sooner, and take the lock from a stalled host."""
 _HEARTBEAT = 5.0
 _NAME = ".lock"
 
 
-def holder_of(folder: Path, now: float | None = None) -> dict[str, Any] | None:
-    """The `host` and `pid` of the living holder of the folder's lock, if it has one."""
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    host: str
+    pid: int | str
+    born: int | None
+    """When the process started, which tells it from an earlier one with its number."""
+
+    def is_dead(self) -> bool:
+        """Only a process of this host can be known to be."""
+        return self.host == socket.gethostname() and _birth(int(self.pid)) != self.born
+
+
+_STILL_WRITING = Holder("an unknown host", "unknown", None)
+
+
+def holder_of(folder: Path, now: float | None = None) -> Holder | None:
+    """The living holder of the folder's lock, if it has one."""
+    refresh(folder / _NAME)
     try:
-        silent, text = (now or time.time()) - (folder / _NAME).stat().st_mtime, (folder / _NAME).read_bytes()
+        # NFS gives a file's true time only once it has been opened.
+        with (folder / _NAME).open("rb") as file:
+            silence = (now or time.time()) - os.fstat(file.fileno()).st_mtime
+            text = file.read()
     except FileNotFoundError:
         return None
     try:
-        holder = json.loads(text)
-    except ValueError:
-        return {"host": "an unknown host", "pid": "unknown"} if silent < _HEARTBEAT else None
-    dead = holder["host"] == socket.gethostname() and _birth(holder["pid"]) != holder["born"]
-    return None if dead or silent > SILENCE else holder
+        holder = msgspec.json.decode(text, type=Holder)
+    except msgspec.DecodeError:
+        return _STILL_WRITING if silence < _HEARTBEAT else None
+    return None if holder.is_dead() or silence > SILENCE else holder
 
 
 def _birth(pid: int) -> int | None:
-    """When a living process started, in seconds from boot, which tells it from an earlier one with its number."""
+    """When a living process started, in seconds from boot."""
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
@@ -48,19 +69,20 @@ def _birth(pid: int) -> int | None:
 
 class Lock:
     def __init__(self, folder: Path) -> None:
-        self._path, self._released = folder / _NAME, threading.Event()
-        holder = {"host": socket.gethostname(), "pid": os.getpid(), "born": _birth(os.getpid())}
-        self._text = json.dumps(holder | {"token": uuid.uuid4().hex})
+        self._path = folder / _NAME
+        self._released = threading.Event()
+        holder = Holder(socket.gethostname(), os.getpid(), _birth(os.getpid()))
+        self._text = json.dumps(dataclasses.asdict(holder) | {"token": uuid.uuid4().hex})
 
     def __enter__(self) -> "Lock":
         folder = self._path.parent
         # Silence is measured on the file system's clock, which the hosts share.
-        (folder / "zarr.json").touch()
+        clock = folder / "zarr.json"
+        clock.touch()
+        refresh(self._path)
         found = self._path.exists()
-        if holder := holder_of(folder, now=(folder / "zarr.json").stat().st_mtime):
-            raise UsageError(
-                f"{folder}: in use by process {holder['pid']} on {holder['host']}; let that command end first"
-            )
+        if holder := holder_of(folder, now=clock.stat().st_mtime):
+            raise UsageError(f"{folder}: in use by process {holder.pid} on {holder.host}; let that command end first")
         # If two commands clear a stale lock at once, the one whose own is removed finds out from `check`.
         if found:
             self._path.unlink(missing_ok=True)

@@ -1,12 +1,14 @@
 """The command that starts workers, as arguments for this machine and as shell text for others."""
 
+import dataclasses
 import re
 import shlex
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
+from chainsdask.pipeline.clusters.keys import KeyFiles
 from chainsdask.pipeline.clusters.profile import Profile
+from chainsdask.store.bundles import refresh
 
 LOOPBACK = "127.0.0.1"
 WORKER_MODULE = "distributed.cli.dask_worker"
@@ -26,36 +28,85 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
 }
-# Dask counts a mapped model against a worker's limit, though the system can drop those pages at will. So it gets none.
-WORKER_OPTIONS = ("--nthreads", "1", "--memory-limit", "0", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0")
+_WORKER_OPTIONS = (
+    *("--nthreads", "1"),
+    # Dask would count a mapped model against the limit, though the system can drop those pages at will.
+    *("--memory-limit", "0"),
+    *("--worker-class", "chainsdask.pipeline.clusters.worker.Worker"),
+    "--no-dashboard",
+)
+_LOG_TAIL = 1500
 
 
-def local_command(address: str, count: int, scratch: Path) -> list[str]:
-    options = ["--nworkers", str(count), "--host", LOOPBACK, "--death-timeout", "20", "--local-directory", str(scratch)]
-    return [sys.executable, "-P", "-m", WORKER_MODULE, address, *WORKER_OPTIONS, *options]
+def local_command(address: str, keys: KeyFiles, count: int, scratch: Path) -> list[str]:
+    return [
+        *(sys.executable, "-P", "-m", WORKER_MODULE, address),
+        *_WORKER_OPTIONS,
+        *keys.worker_options(),
+        *("--nworkers", str(count)),
+        *("--host", LOOPBACK),
+        *("--death-timeout", "20"),
+        *("--local-directory", str(scratch)),
+    ]
+
+
+@dataclasses.dataclass(frozen=True)
+class RemoteWorkers:
+    """All that a worker on another node is told. The methods give shell text."""
+
+    profile: Profile
+    address: str
+    """The scheduler's."""
+    keys: KeyFiles
+    logs: Path
+    compile_cache: str
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
+
+    def python(self) -> str:
+        return f"{shell_path(self.profile.python or sys.executable)} -P"
+
+    def prologue(self, name: str) -> list[str]:
+        """The lines before the worker's command, in the job or step called `name`."""
+        scratch = shell_path(self.profile.scratch) if self.profile.scratch else '"${TMPDIR:-/tmp}"'
+        return [
+            f"exec >> {shlex.quote(str(self.log(name)))} 2>&1",
+            *self.profile.environment,
+            *(f"export {variable}={value}" for variable, value in WORKER_ENVIRONMENT.items()),
+            f"export NUMBA_CACHE_DIR={shell_path(self.compile_cache)}",
+            # Dask imports from its scratch folder, and would use one that another user of the node had made.
+            f"chainsdask_scratch=$(mkdir -p {scratch} && mktemp -d {scratch}/chainsdask-XXXXXXXX) || exit",
+            """trap 'rm -rf "$chainsdask_scratch"' EXIT""",
+        ]
+
+    def options(self) -> list[str]:
+        # Given neither, Dask finds its address by looking up a route to the internet.
+        place = ["--interface", self.profile.interface] if self.profile.interface else ["--host", '"$(hostname)"']
+        return [
+            *_WORKER_OPTIONS,
+            *map(shlex.quote, self.keys.worker_options()),
+            *place,
+            *("--death-timeout", "120"),
+            *("--local-directory", '"$chainsdask_scratch"'),
+        ]
+
+    def script(self, name: str) -> str:
+        """The whole script for one worker."""
+        command = [self.python(), "-m", WORKER_MODULE, self.address, *self.options()]
+        return "\n".join([*self.prologue(name), " ".join(command)])
 
 
 def shell_path(path: str) -> str:
     """A path quoted for the shell, except that a leading $NAME or ${NAME} is left for the node to fill in."""
-    if variable := re.match(r"\$(\w+|\{\w+\})(?=/|\Z)", path, re.ASCII):
-        return f'"{variable.group()}"' + (shlex.quote(path[variable.end() :]) if path[variable.end() :] else "")
-    return shlex.quote(path)
+    variable = re.match(r"\$(\w+|\{\w+\})(?=/|\Z)", path, re.ASCII)
+    if variable is None:
+        return shlex.quote(path)
+    rest = path[variable.end() :]
+    return f'"{variable.group()}"{shlex.quote(rest)}'
 
 
-def remote_prologue(profile: Profile, log: Path, compile_cache: str) -> list[str]:
-    settings = [f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()]
-    cache = f"export NUMBA_CACHE_DIR={shell_path(compile_cache)}"
-    return [f"exec >> {shlex.quote(str(log))} 2>&1", *profile.environment, *settings, cache]
-
-
-def remote_options(profile: Profile, keys: Mapping[str, Path]) -> list[str]:
-    """Shell words, for a worker on another node."""
-    # Given neither, Dask finds its address by looking up a route to the internet.
-    place = ["--interface", profile.interface] if profile.interface else ["--host", '"$(hostname)"']
-    scratch = ["--local-directory", shell_path(profile.scratch) if profile.scratch else '"${TMPDIR:-/tmp}"']
-    secure = [word for name, path in keys.items() for word in (f"--tls-{name}", shlex.quote(str(path)))]
-    return [*WORKER_OPTIONS, *place, *scratch, "--protocol", "tls", *secure, "--death-timeout", "120"]
-
-
-def remote_python(profile: Profile) -> str:
-    return f"{shell_path(profile.python or sys.executable)} -P"
+def log_tail(log: Path) -> str:
+    """The end of a log that another node may have written."""
+    refresh(log)
+    return log.read_text(errors="replace")[-_LOG_TAIL:] if log.exists() else f"({log} was never written)"

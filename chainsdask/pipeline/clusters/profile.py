@@ -1,10 +1,8 @@
 """Profiles: how to start workers at a site."""
 
-import re
 import tomllib
-from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -25,6 +23,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Workers in one job."""
     memory_gb: Annotated[float, msgspec.Meta(gt=0)] = 2
     """For each worker."""
+    memory_resource: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]*\Z")] = "mem_free"
+    """On Grid Engine, the resource by which memory is asked for; empty for none. Every installation has this one."""
     walltime: Annotated[str, msgspec.Meta(pattern=r"\A\d+:\d\d:\d\d\Z")] = "01:00:00"
     account: _Word | None = None
     queue: _Word | None = None
@@ -53,15 +53,16 @@ def read_toml(path: Path, kind: type[_Table]) -> _Table:
 
 def read_profile(name: StrPath) -> Profile:
     """The profile in a file, or one of the package's by name."""
-    shipped: dict[str, Any] = {
-        entry.name.removesuffix(".toml"): entry for entry in (resources.files(__package__) / "profiles").iterdir()
-    }
-    if not Path(name).is_file() and str(name) not in shipped:
-        raise UsageError(f"{name}: no such profile; give a TOML file, or one of {', '.join(sorted(shipped))}")
-    path = Path(name) if Path(name).is_file() else Path(str(shipped[str(name)]))
+    path = Path(name) if Path(name).is_file() else _built_in(str(name))
     profile = read_toml(path, Profile)
-    if profile.compile_cache and not re.match(r"[/$]", profile.compile_cache):
-        return msgspec.structs.replace(
-            profile, compile_cache=str(path.absolute().parent / Path(profile.compile_cache).expanduser())
-        )
-    return profile
+    cache = profile.compile_cache
+    if cache is None or cache.startswith(("/", "$")):
+        return profile
+    return msgspec.structs.replace(profile, compile_cache=str(path.absolute().parent / Path(cache).expanduser()))
+
+
+def _built_in(name: str) -> Path:
+    paths = {path.stem: path for path in Path(__file__).with_name("profiles").glob("*.toml")}
+    if name not in paths:
+        raise UsageError(f"{name}: no such profile; give a TOML file, or one of {', '.join(sorted(paths))}")
+    return paths[name]

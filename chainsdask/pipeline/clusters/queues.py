@@ -1,142 +1,217 @@
-"""Workers as jobs of a batch queue.
+"""Workers as jobs of a batch queue: keeping as many as there is work for, and replacing those that end.
 
-dask-jobqueue writes and submits the jobs. Its cluster classes lose track of a job of several workers that ends, and of
-one that dies before it connects, so the keeping of count is done here.
+dask-jobqueue's cluster classes lose track of a job of several workers that ends, of one that dies before it connects,
+and of one whose submission timed out. So the count is kept here.
 """
 
-import asyncio
+import contextlib
 import dataclasses
 import math
-import subprocess
 import time
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from chainsdask.core.errors import ChainsdaskError
-from chainsdask.pipeline.clusters import commands
-from chainsdask.pipeline.clusters.profile import Profile
+from chainsdask.pipeline.clusters.backoff import Backoff
+from chainsdask.pipeline.clusters.batch_systems import (
+    BatchSystem,
+    BusyError,
+    ListedJob,
+    QueueError,
+    RefusedError,
+    new_tag,
+)
+from chainsdask.pipeline.clusters.commands import RemoteWorkers, log_tail
+from chainsdask.pipeline.clusters.job_scripts import job_script
 
-# A command that prints a waiting or running job's id, given that id.
-_LISTING = {
-    "slurm": ["squeue", "--noheader", "--format=%i", "--jobs"],
-    "pbs": ["qstat"],
-    "sge": ["qstat", "-j"],
-    "lsf": ["bjobs", "-r", "-p"],
-}
-_SECONDS_BETWEEN_LISTINGS = 10
+_SECONDS_OF_DOUBT = 90.0
+"""How long a job that may have ended, or may never have been submitted, holds its place while no listing can be had."""
 _MOST_FAILED_STARTS = 3
+_MOST_REFUSALS = 3
 _SUBMITTED_AT_ONCE = 20
-
-
-def queue_job(
-    profile: Profile, address: str, name: str, keys: Mapping[str, Path], logs: Path, compile_cache: str
-) -> Any:
-    """A dask-jobqueue job, not yet submitted."""
-    from dask_jobqueue import lsf, pbs, sge, slurm
-
-    minutes = math.ceil(profile.seconds / 60)
-    gigabytes = profile.memory_gb * profile.cores
-    own: Any
-    kind, own, quiet = {
-        "slurm": (slurm.SLURMJob, {"account": profile.account}, ["-o /dev/null"]),
-        "pbs": (pbs.PBSJob, {"account": profile.account}, ["-o /dev/null", "-e /dev/null"]),
-        "sge": (
-            sge.SGEJob,
-            {"project": profile.account, "resource_spec": f"m_mem_free={math.ceil(profile.memory_gb * 1024)}M"},
-            ["-o /dev/null", "-S /bin/bash", *([f"-pe smp {profile.cores}"] if profile.cores > 1 else [])],
-        ),
-        "lsf": (
-            lsf.LSFJob,
-            {"project": profile.account, "walltime": f"{minutes // 60}:{minutes % 60:02d}", "use_stdin": True},
-            ["-o /dev/null"],
-        ),
-    }[profile.scheduler]
-    # Workers leave in good order before the limit. One that is killed instead costs only its current batch.
-    lifetime = ["--lifetime", f"{max(profile.seconds - 60, round(profile.seconds * 0.75))}s"]
-    return kind(
-        scheduler=address,
-        name=name,
-        job_name="chainsdask-worker",
-        cores=profile.cores,
-        processes=profile.cores,
-        memory=f"{gigabytes:g}GiB",
-        queue=profile.queue,
-        python=commands.remote_python(profile),
-        worker_command=commands.WORKER_MODULE,
-        worker_extra_args=[*commands.remote_options(profile, keys), *lifetime],
-        job_extra_directives=[*quiet, *profile.directives],
-        job_script_prologue=commands.remote_prologue(profile, logs / f"{name}.log", compile_cache),
-        **{"walltime": profile.walltime} | own,
-    )
+_TRIES_AT_CLOSING = 3
 
 
 @dataclasses.dataclass
-class _Submitted:
-    job: Any
-    listed: float
-    connected: bool = False
+class _Job:
+    name: str
+    tag: str
+    id: str | None = None
+    """Unknown after a busy submission, until a listing shows the tag."""
+    is_live: bool = True
+    """Whether it counts toward the jobs that are wanted."""
+    is_cancelled: bool = False
+    is_connected: bool = False
+    has_connected: bool = False
+    doubted_since: float | None = None
 
 
 class Queue:
-    """Keeps as many jobs submitted as there is work for, and replaces those that end."""
-
     def __init__(
-        self, profile: Profile, address: str, keys: Mapping[str, Path], logs: Path, compile_cache: str
+        self, workers: RemoteWorkers, system: BatchSystem, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._profile, self._logs = profile, logs
-        self._make = lambda name: queue_job(profile, address, name, keys, logs, compile_cache)
-        self._jobs: dict[str, _Submitted] = {}
-        self._count = self._failed_starts = 0
+        self._workers = workers
+        self._system = system
+        self._clock = clock
+        # Ended jobs are kept too: a busy controller may take a job long after its submission was given up on.
+        self._jobs: list[_Job] = []
+        self._listing = Backoff(clock)
+        self._submitting = Backoff(clock)
+        self._cancelling = Backoff(clock)
+        self._failed_starts = 0
+        self._refusals = 0
+        self._listing_trouble = ""
+        self._submitting_trouble = ""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [trouble for trouble in (self._submitting_trouble, self._listing_trouble) if trouble]
 
     def tend(self, wanted: int, workers: Mapping[str, bool]) -> None:
         """Move toward `wanted` workers, given each connected worker's name and whether it is busy."""
-        present = {name.partition("-")[0] for name in workers}
-        busy = {name.partition("-")[0] for name, is_busy in workers.items() if is_busy}
-        for name, submitted in list(self._jobs.items()):
-            if name in present:
-                submitted.connected, submitted.listed, self._failed_starts = True, 0, 0
-            elif time.monotonic() - submitted.listed > _SECONDS_BETWEEN_LISTINGS and not self._is_listed(submitted):
-                self._drop(name)
-                self._failed_starts += not submitted.connected
-                if self._failed_starts >= _MOST_FAILED_STARTS:
-                    log = self._logs / f"{name}.log"
-                    tail = log.read_text(errors="replace")[-1500:] if log.exists() else "(it was never written)"
-                    raise ChainsdaskError(f"worker jobs end before they connect. The end of {log}:\n{tail}")
-        most = self._profile.most_workers or 1
-        jobs = min(math.ceil(wanted / self._profile.cores), max(most // self._profile.cores, 1))
-        for _ in range(min(jobs - len(self._jobs), _SUBMITTED_AT_ONCE)):
-            self._submit()
-        spare = sorted((name for name in self._jobs if name not in busy), key=present.__contains__)
-        for name in spare[: max(len(self._jobs) - jobs, 0)]:
-            self._drop(name)
+        present = {_job_name(worker) for worker in workers}
+        busy = {_job_name(worker) for worker, is_busy in workers.items() if is_busy}
+        self._note_workers(present)
+        live = self._live_jobs()
+        profile = self._workers.profile
+        most_jobs = max((profile.most_workers or 1) // profile.cores, 1)
+        shortfall = min(math.ceil(wanted / profile.cores), most_jobs) - len(live)
+        is_unaccounted = any(job.name not in present for job in live)
+        if not is_unaccounted:
+            self._listing_trouble = ""
+        if shortfall <= 0 and all(job.id or job.is_connected for job in live):
+            self._submitting_trouble = ""
+        # One kind of command at a time: each may take so long that `workers` is out of date after it.
+        if is_unaccounted and self._listing.is_due():
+            self._check_jobs(present)
+        elif shortfall > 0 and self._submitting.is_due():
+            self._submit(min(shortfall, _SUBMITTED_AT_ONCE))
+        elif shortfall < 0 and self._cancelling.is_due():
+            idle = [job for job in live if job.id and job.name not in busy]
+            waiting_first = sorted(idle, key=lambda job: job.name in present)
+            self._cancel(waiting_first[:-shortfall])
 
-    def close(self) -> None:
-        for name in list(self._jobs):
-            self._drop(name)
+    def close(self) -> list[str]:
+        """Cancel every job. Returns the ids, or else the tags, of those that may be left."""
+        for _ in range(_TRIES_AT_CLOSING):
+            unheard_of = [job for job in self._jobs if job.id is None]
+            if unheard_of:
+                with contextlib.suppress(QueueError):
+                    self._reconcile(self._system.list_jobs(), present=set())
+            self._cancel([job for job in self._live_jobs() if job.id])
+            if not self._live_jobs():
+                break
+            time.sleep(1)
+        return [job.id or job.tag for job in self._live_jobs()]
 
-    def _submit(self) -> None:
-        self._count += 1
-        job = self._make(f"job{self._count}")
+    def _live_jobs(self) -> list[_Job]:
+        return [job for job in self._jobs if job.is_live]
+
+    def _note_workers(self, present: set[str]) -> None:
+        if present:
+            self._failed_starts = 0
+        for job in self._jobs:
+            was_connected = job.is_connected
+            job.is_connected = job.name in present and not job.is_cancelled
+            if job.is_connected:
+                job.is_live = True
+                job.has_connected = True
+                job.doubted_since = None
+            elif job.doubted_since is not None:
+                if self._clock() - job.doubted_since > _SECONDS_OF_DOUBT:
+                    job.is_live = False
+            elif was_connected:
+                # Its workers have gone. A nanny may be restarting them, or the job may have ended.
+                job.doubted_since = self._clock()
+                self._list_soon()
+
+    def _list_soon(self) -> None:
+        if not self._listing_trouble:
+            self._listing.start_again()
+
+    def _check_jobs(self, present: set[str]) -> None:
         try:
-            _await(job.start())
-        except (RuntimeError, OSError, ValueError) as error:
-            raise ChainsdaskError(f"{job.submit_command} could not submit a worker job: {error}") from None
-        self._jobs[job.name] = _Submitted(job, time.monotonic())
+            listing = self._system.list_jobs()
+        except QueueError as error:
+            self._listing_trouble = f"the queue cannot list its jobs, and will be asked again ({error})"
+            return
+        finally:
+            self._listing.wait_longer()
+        self._listing_trouble = ""
+        ended = self._reconcile(listing, present)
+        failed = [job for job in ended if job.id and not job.has_connected]
+        self._failed_starts += len(failed)
+        if failed and not present and self._failed_starts >= _MOST_FAILED_STARTS:
+            log = self._workers.log(failed[-1].name)
+            raise ChainsdaskError(f"worker jobs end before they connect. The end of {log}:\n{log_tail(log)}")
 
-    def _is_listed(self, submitted: _Submitted) -> bool:
-        submitted.listed = time.monotonic()
-        listing = subprocess.run(
-            [*_LISTING[self._profile.scheduler], submitted.job.job_id], capture_output=True, text=True
-        )
-        return submitted.job.job_id in listing.stdout
+    def _reconcile(self, listing: list[ListedJob], present: set[str]) -> list[_Job]:
+        """Bring the jobs into line with the queue's listing. Returns those that have newly ended."""
+        by_id = {listed.id: listed for listed in listing}
+        ended = []
+        stuck = []
+        for job in self._jobs:
+            if job.id is None:
+                job.id = next((listed.id for listed in listing if job.tag in listed.line), None)
+            if job.is_cancelled or job.name in present:
+                continue
+            listed = by_id.get(job.id or "")
+            is_live = listed is not None and not listed.has_ended
+            if job.is_live and not is_live:
+                ended.append(job)
+                if listed:
+                    stuck.append(job)
+            job.is_live = is_live
+            job.doubted_since = None
+        self._cancel(stuck)  # Grid Engine keeps a job that could not start until it is deleted.
+        return ended
 
-    def _drop(self, name: str) -> None:
-        _await(self._jobs.pop(name).job.close())
+    def _submit(self, count: int) -> None:
+        for _ in range(count):
+            job = _Job(f"job{len(self._jobs) + 1}", new_tag())
+            script = job_script(self._workers, job.name, job.tag)
+            try:
+                job.id = self._system.submit(script, job.tag)
+            except BusyError as error:
+                job.doubted_since = self._clock()
+                self._submitting_trouble = f"the queue is busy, and will be asked again ({error})"
+            except RefusedError as error:
+                self._note_refusal(error)
+                return
+            self._jobs.append(job)
+            self._list_soon()
+            if job.id is None:
+                self._submitting.wait_longer()
+                return
+            self._refusals = 0
+            self._submitting = Backoff(self._clock)
+            self._submitting_trouble = ""
+            if self._system.is_closing:
+                return
+
+    def _note_refusal(self, error: RefusedError) -> None:
+        """Once the queue has taken this script, a refusal is more likely a limit on the number of jobs than a fault."""
+        if not self._live_jobs():
+            self._refusals += 1
+        was_accepted = any(job.id or job.has_connected for job in self._jobs)
+        if not was_accepted or self._refusals >= _MOST_REFUSALS:
+            raise ChainsdaskError(f"could not submit a worker job: {error}") from None
+        self._submitting_trouble = f"the queue takes no more jobs for now, and will be asked again ({error})"
+        self._submitting.wait_longer()
+
+    def _cancel(self, jobs: list[_Job]) -> None:
+        if not jobs:
+            return
+        try:
+            self._system.cancel([job.id for job in jobs if job.id])
+        except BusyError:
+            self._cancelling.wait_longer()
+            return
+        self._cancelling = Backoff(self._clock)
+        for job in jobs:
+            job.is_live = False
+            job.is_cancelled = True
 
 
-def _await(coroutine: Any) -> None:
-    """On a thread of its own, since a notebook's thread is already running a loop."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(asyncio.run, coroutine).result()
+def _job_name(worker: str) -> str:
+    """The workers of a job of several are called job1-0, job1-1 and so on."""
+    return worker.partition("-")[0]

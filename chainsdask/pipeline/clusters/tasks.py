@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from chainsdask.store.bundles import make_folder, refresh
+
 COMPILING = "chainsdask-compiling"
 
 
@@ -56,10 +58,11 @@ def _in_turn(compiles: Compiles) -> Iterator[None]:
     mark = compiled_mark(compiles.name)
     if not mark.exists():
         with distributed.Lock(str(mark)):
+            refresh(mark)  # The worker that held the lock may be on another node.
             if not mark.exists():
                 distributed.get_worker().log_event(COMPILING, compiles.what)
                 yield
-                mark.parent.mkdir(parents=True, exist_ok=True)
+                make_folder(mark.parent)
                 mark.touch()
                 return
     yield

@@ -53,13 +53,9 @@ def test_the_driver_is_stopped(job, tmp_path, fault, state):
     assert_resumes(job, tmp_path, "--workers", 2)
 
 
-def test_a_run_is_watchable_private_and_survives_its_worker(job, tmp_path):
+def test_a_run_is_watchable_and_survives_its_worker(job, tmp_path):
     process = under_way(job, tmp_path, "--workers", 1)
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    listening = [
-        socket.laddr.ip for member in family for socket in member.net_connections() if socket.status == "LISTEN"
-    ]
-    assert set(listening) == {"127.0.0.1"}
     (worker,) = [member.parent() for member in family if "_serve" in " ".join(member.cmdline())]
     worker.kill()
     status = chainsdask.status(tmp_path)

@@ -6,6 +6,7 @@ Each command is the function of its name. They are imported on first use, so tha
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from chainsdask.commands import SUMMARIES
 from chainsdask.core.errors import ChainsdaskError, UsageError
 from chainsdask.core.version import __version__
 
@@ -18,39 +19,22 @@ if TYPE_CHECKING:
     from chainsdask.commands.overlay import overlay
     from chainsdask.commands.report import report
     from chainsdask.commands.run import run
+    from chainsdask.commands.status import status
     from chainsdask.commands.suggest import suggest
     from chainsdask.commands.track import track
     from chainsdask.commands.train import train
     from chainsdask.pipeline.model import Model, load_model
     from chainsdask.pipeline.results import Run, open_run
-    from chainsdask.pipeline.status import status
 
 # The function takes the subpackage's name. Imported now, the subpackage will not take it back later.
 importlib.import_module(f"{__name__}.report")
 del globals()["report"]
 
-_MODULES = {
-    name: f"commands.{name}"
-    for name in (
-        "explain",
-        "export",
-        "overlay",
-        "report",
-        "run",
-        "suggest",
-        "track",
-        "demo",
-        "detect",
-        "evaluate",
-        "train",
-    )
-}
-_MODULES |= {
+_MODULES = {name: f"commands.{name}" for name in SUMMARIES} | {
     "Model": "pipeline.model",
     "load_model": "pipeline.model",
     "Run": "pipeline.results",
     "open_run": "pipeline.results",
-    "status": "pipeline.status",
 }
 
 __all__ = [

@@ -2,16 +2,17 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Annotated, Any
 
 import numpy as np
 
 from chainsdask.commands.detect import detect
 from chainsdask.commands.evaluate import evaluate
+from chainsdask.commands.options import Computing, Form, Option, StrPath, command
 from chainsdask.commands.overlay import overlay
 from chainsdask.commands.train import train
 from chainsdask.core.errors import UsageError
-from chainsdask.io.paths import StrPath
+from chainsdask.io.outputs import Outputs
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
 from chainsdask.report.chains import winning_chains
 from chainsdask.report.drawing import save_picture, sheet
@@ -54,44 +55,52 @@ class Demo:
         )
 
 
-def demo(out: StrPath = "chainsdask-demo", **where: Unpack[Where]) -> Demo:
+@dataclasses.dataclass(frozen=True)
+class DemoOptions(Computing):
+    out: Annotated[StrPath, Option(Form.PATH, "DIR", "default: chainsdask-demo")] = "chainsdask-demo"
+
+
+@command(DemoOptions)
+def demo(options: DemoOptions) -> Demo:
     """Draw figures with decoy hands, and compare chains with the star model on them; then find drawn objects."""
-    folder, rng = Path(out).absolute(), np.random.default_rng(0)
+    folder = Path(options.out).absolute()
     if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not (folder / _MARK).exists()):
         raise UsageError(f"{folder}: the demo did not make it, so it is left alone; choose another --out")
+    for name in ("chains.png", "objects.png"):
+        Outputs().check(folder / name)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
+    shown = _draw_scenes(folder)["people-test"][:_SHOWN]
+    figures, panels = {}, []
+    with Cluster(folder, **options.where) as cluster:
+        where: Where = {"cluster": cluster, "quiet": options.quiet}
+        for method in ("chains", "star"):
+            labels, tested = folder / "people-train.json", folder / "people-test.json"
+            model = train(labels, folder / f"{method}-model", method=method, reference=labels, settings=_PARTS, **where)
+            detect(model, tested, folder / f"{method}-run", reference=tested, **where)
+            figures[method] = evaluate(folder / f"{method}-run", tested, **where)["unseen"]
+            for scene in shown:
+                canvas = winning_chains(scene.image, model.graph(scene.image, scene.boxes), model.names, _SIDE)
+                canvas.caption(method)
+                panels.append(canvas.pixels)
+        model = train(folder / "objects-train.json", folder / "objects-model", settings=_OBJECTS, **where)
+        detect(model, folder / "objects-test.json", folder / "objects-run", **where)
+        figures["objects"] = evaluate(folder / "objects-run", folder / "objects-test.json", **where)["unseen"]
+    with Outputs() as outputs:
+        chains = save_picture(sheet(panels, _SHOWN), folder / "chains.png", outputs)
+    return Demo(figures, [chains, *overlay(folder / "objects-run", folder / "objects.png")])
+
+
+def _draw_scenes(folder: Path) -> dict[str, list[synthetic.Scene]]:
+    """Each set of scenes, which is saved under its name unless it is there already."""
+    rng = np.random.default_rng(0)
     scenes = {
         "people-train": [synthetic.people(rng) for _ in range(80)],
         "people-test": [synthetic.people(rng) for _ in range(40)],
         "objects-train": [synthetic.objects(rng) for _ in range(32)],
         "objects-test": [synthetic.objects(rng) for _ in range(12)],
     }
-    files = {name: folder / f"{name}.json" for name in scenes}
-    for name, path in files.items():
-        if not path.exists():
-            synthetic.save_scenes(scenes[name], path)
-    figures, panels = {}, []
-    with Cluster(folder, **where) as cluster:
-        shared: Where = {"cluster": cluster, "quiet": where.get("quiet", False)}
-        for name, kind in (("chains", "people"), ("star", "people"), ("objects", "objects")):
-            taught, tested, of_parts = files[f"{kind}-train"], files[f"{kind}-test"], kind == "people"
-            model = train(
-                taught,
-                folder / f"{name}-model",
-                method="star" if name == "star" else "chains",
-                reference=taught if of_parts else None,
-                settings=_PARTS if of_parts else _OBJECTS,
-                **shared,
-            )
-            detect(model, tested, folder / f"{name}-run", reference=tested if of_parts else None, **shared)
-            figures[name] = evaluate(folder / f"{name}-run", tested, **shared)["unseen"]
-            for scene in scenes["people-test"][: _SHOWN * of_parts]:
-                canvas = winning_chains(scene.image, model.graph(scene.image, scene.boxes), model.names, _SIDE)
-                canvas.caption(name)
-                panels.append(canvas.pixels)
-    pictures = [
-        save_picture(sheet(panels, _SHOWN), folder / "chains.png"),
-        *overlay(folder / "objects-run", folder / "objects.png"),
-    ]
-    return Demo(figures, pictures)
+    for name, some in scenes.items():
+        if not (folder / f"{name}.json").exists():
+            synthetic.save_scenes(some, folder / f"{name}.json")
+    return scenes

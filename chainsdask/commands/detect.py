@@ -3,45 +3,71 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated
 
-import numpy as np
-
+from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPaths, command
 from chainsdask.core.errors import UsageError
+from chainsdask.core.method import Scan
+from chainsdask.features.hog import CELL
 from chainsdask.io.inputs import find_sources, parse_frames
-from chainsdask.io.paths import StrPath, as_paths
-from chainsdask.linking.video import MEMORY
-from chainsdask.pipeline.batches import Outcome, count_in, work_through
-from chainsdask.pipeline.clusters.cluster import Where
-from chainsdask.pipeline.clusters.tasks import Compiles
+from chainsdask.io.paths import as_paths, is_image, is_stack, is_video
+from chainsdask.pipeline.detection import Detection
 from chainsdask.pipeline.forecast import Forecast, forecast_detection
-from chainsdask.pipeline.links import carried, link_source, linked
-from chainsdask.pipeline.model import Model, opened_once
-from chainsdask.pipeline.planning import Batch, plan_run
-from chainsdask.pipeline.references import NO_BOXES, Boxes, Fetch, open_boxes
+from chainsdask.pipeline.model import as_model, check_references
+from chainsdask.pipeline.references import Boxes, open_boxes
 from chainsdask.pipeline.results import Run
-from chainsdask.pipeline.running import carry_out, run_session
-from chainsdask.pipeline.search import Search, check_search
+from chainsdask.pipeline.running import RunRequest, carry_out
+from chainsdask.pipeline.search import Crop, Search
+from chainsdask.store.headers import ModelHeader, RunHeader
 
-_LINKED_CANDIDATES = 3
+_TEMPLATE_METHODS = ("hog", "dpm")
 
 
-def detect(
-    model: StrPath | Model,
-    inputs: StrPath | Sequence[StrPath],
-    out: StrPath,
-    *,
-    reference: StrPath | None = None,
-    frames: str | slice | None = None,
-    crop: Sequence[int] | str | None = None,
-    scale_step: float | None = None,
-    stride: int | None = None,
-    sizes: Sequence[float] | str | None = None,
-    part_boxes: bool = False,
-    link: bool = False,
-    dry_run: bool = False,
-    **where: Unpack[Where],
-) -> Run | Forecast:
+@dataclasses.dataclass(frozen=True)
+class DetectOptions(Computing):
+    model: Annotated[StrPath, Option(Form.PATH, "MODEL", positional=True)]
+    inputs: Annotated[
+        StrPaths,
+        Option(
+            Form.PATHS, "INPUT", "an image, video, folder, glob, text file of paths, or label file", positional=True
+        ),
+    ]
+    out: Annotated[StrPath, Option(Form.PATH, "RUN")]
+    _: dataclasses.KW_ONLY
+    reference: Annotated[StrPath | None, Option(Form.PATH, "BOXES", "a label file or an object run")] = None
+    frames: Annotated[
+        str | slice | None,
+        Option(Form.TEXT, "A:B:STEP", "only these frames of each video, and these of the still images"),
+    ] = None
+    crop: Annotated[
+        Sequence[int] | str | None, Option(Form.NUMBERS, "X,Y,W,H", "search only this part of each frame")
+    ] = None
+    scale_step: Annotated[float | None, Option(Form.NUMBER, "RATIO", "objects: between the levels of the pyramid")] = (
+        None
+    )
+    stride: Annotated[int | None, Option(Form.INTEGER, "PIXELS", "objects: between the places tried on a level")] = None
+    sizes: Annotated[
+        Sequence[float] | str | None,
+        Option(Form.NUMBERS, "LEAST,MOST", "objects: the square root of a box's area, in pixels"),
+    ] = None
+    part_boxes: Annotated[bool, Option(Form.FLAG, help="dpm: add a row for each part of each object")] = False
+    link: Annotated[bool, Option(Form.FLAG, help="follow videos over time: smooth paths, and lasting identities")] = (
+        False
+    )
+    dry_run: Annotated[
+        bool, Option(Form.FLAG, help="only print the frames, tasks, time, memory and disk to expect", in_job=False)
+    ] = False
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckedDetection:
+    request: RunRequest
+    search: Search
+    boxes: Boxes | None
+
+
+@command(DetectOptions)
+def detect(options: DetectOptions) -> Run | Forecast:
     """Run a model over images and videos, and store the results in the folder `out`.
 
     An input is an image, a video, a folder, a glob, a text file of paths, or a label file, which stands for its images.
@@ -49,76 +75,92 @@ def detect(
     `link` follows each video over time: parts take smooth paths, and instances keep their identities.
     With `dry_run`, nothing is written, and the result is a forecast.
     """
-    model = model if isinstance(model, Model) else Model(model)
-    search, wanted = check_search(crop, scale_step, stride, sizes, part_boxes), parse_frames(frames)
-    if link and part_boxes:
+    model = as_model(options.model)
+    checked = check_detection(options, model.header, model.digest)
+    if options.dry_run:
+        return forecast_detection(checked.request, model, checked.search, checked.boxes, options.where)
+    carry_out(checked.request, Detection(model, checked.search, checked.boxes, checked.request.header), options.where)
+    return Run(options.out)
+
+
+def check_detection(options: DetectOptions, model: ModelHeader, digest: str) -> CheckedDetection:
+    model_path = Path(options.model).absolute()
+    search = Search(_scan(options, model), _crop(options.crop))
+    frames = parse_frames(options.frames)
+    check_references(model, model_path, options.reference is not None)
+    paths = as_paths(options.inputs)
+    inputs = find_sources(paths)
+    if options.link and not any(is_video(path) or is_stack(path) for path in inputs.sources):
+        raise UsageError("--link follows videos over time, and these inputs are all still images")
+    boxes = None if options.reference is None else open_boxes(options.reference, list(inputs.sources))
+    scan = search.scan
+    header = RunHeader(
+        identity={
+            "model": digest,
+            "choice of frames": [frames.start or 0, frames.stop, frames.step or 1],
+            "linking": options.link,
+            "crop": search.crop and list(search.crop),
+            "scan": [scan.scale_step, scan.stride, scan.sizes and list(scan.sizes), scan.part_boxes],
+        },
+        finds=model.finds,
+        names=[*model.names, *(f"{name} part" for name in model.names)] if scan.part_boxes else model.names,
+        threshold=model.threshold,
+        model=model,
+        model_path=str(model_path),
+        reference=None if options.reference is None else str(Path(options.reference).absolute()),
+        inputs=[str(path.absolute()) for path in paths if path.is_file() and not (is_image(path) or is_video(path))],
+    )
+    request = RunRequest("detect", Path(options.out).absolute(), header, inputs, frames, boxes.key if boxes else None)
+    return CheckedDetection(request, search, boxes)
+
+
+def _scan(options: DetectOptions, model: ModelHeader) -> Scan:
+    given = {"--scale-step": options.scale_step, "--stride": options.stride, "--sizes": options.sizes}
+    for name, value in given.items():
+        if value is not None and model.finds != "objects":
+            raise UsageError(f"{name} is for models of whole objects, and this one finds parts")
+    has_parts = model.method in _TEMPLATE_METHODS and float(model.settings.get("parts", model.method == "dpm")) > 0
+    if options.part_boxes and not has_parts:
+        raise UsageError(
+            f"--part-boxes is for dpm models, whose objects have parts; this {model.method} model has none"
+        )
+    if options.part_boxes and options.link:
         raise UsageError("give only one of --link and --part-boxes")
-    model.check_references(reference is not None)
-    sources = find_sources(as_paths(inputs)).sources
-    boxes = None if reference is None else open_boxes(reference, list(sources))
-    if dry_run:
-        return forecast_detection(model, sources, wanted, search, boxes, Path(out).absolute(), where)
-    identity = {
-        "model": model.arrays.digest,
-        "choice of frames": [wanted.start or 0, wanted.stop, wanted.step or 1],
-        "linking": link,
-        "crop": search.crop and list(search.crop),
-        "scan": [scale_step, stride, search.scan.sizes and list(search.scan.sizes), part_boxes],
-    }
-    names = model.names + [f"{name} part" for name in model.names if part_boxes]
-    header = {"identity": identity, "finds": model.finds, "names": names, "threshold": model.threshold}
-    header |= {
-        "model": model.header | {"path": str(model.path)},
-        "reference": reference and str(Path(reference).absolute()),
-    }
-    header |= {"inputs": [str(path.absolute()) for path in as_paths(inputs) if path.suffix.lower() == ".json"]}
-    with run_session("detect", Path(out).absolute(), header, where) as session:
-        plan = plan_run(sources, wanted, boxes.key if boxes else None, session, session.folder)
-
-        def work() -> int:
-            rows, shared = 0, (session.folder, model.path, model.arrays.digest, search, names)
-            jobs = ((*shared, batch, _fetchers(batch, boxes, link), link) for batch in plan.undone)
-            compiles = Compiles(f"detect {model.method} {model.finds}")
-            outcomes = session.cluster.run(session.progress, "detect", _detect, jobs, len(plan.undone), compiles)
-            for i, outcome in outcomes:
-                count_in(session.progress, plan.undone[i], outcome)
-                rows += outcome.rows
-            videos = [source for source in plan.sources if link and not source.still and source.batches]
-            how = _keeping_candidates(search), boxes is None and model.header["reference"] is not None
-            return rows + sum(session.map("link", link_source, [(session.folder, model.path, v, *how) for v in videos]))
-
-        final = dataclasses.replace(plan, sources=[linked(source) for source in plan.sources]) if link else plan
-        carry_out(final, session, "detect", work, always=link)
-    return Run(out)
+    if options.scale_step is not None and not 1.02 <= options.scale_step <= 2:
+        raise UsageError(f"--scale-step {options.scale_step}: give a ratio from 1.02 to 2")
+    if (stride := options.stride) is not None:
+        if not 1 <= stride <= 64:
+            raise UsageError(f"--stride {stride}: give 1 to 64 pixels")
+        if model.method in _TEMPLATE_METHODS and CELL % stride and stride % CELL:
+            raise UsageError(
+                f"--stride {stride}: HOG cells are {CELL} pixels, so give a divisor or a multiple of {CELL}"
+            )
+    return Scan(options.scale_step, options.stride, _sizes(options.sizes), options.part_boxes)
 
 
-def _keeping_candidates(search: Search) -> Search:
-    return dataclasses.replace(search, scan=dataclasses.replace(search.scan, candidates=_LINKED_CANDIDATES))
+def _sizes(given: Sequence[float] | str | None) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    least, most = _numbers("--sizes", given, "LEAST,MOST")
+    if not 4 <= least <= most:
+        raise UsageError(f"--sizes {given}: expected the least and the most size in pixels, from 4")
+    return least, most
 
 
-def _fetchers(batch: Batch, boxes: Boxes | None, link: bool) -> list[Fetch] | None:
-    numbers = range(batch.numbers[0] - MEMORY, batch.numbers[-1] + MEMORY + 1) if link else batch.numbers
-    return None if boxes is None else [boxes.fetcher(source.path, numbers) for source in batch.sources]
+def _crop(given: Sequence[int] | str | None) -> Crop | None:
+    if given is None:
+        return None
+    left, top, width, height = values = _numbers("--crop", given, "X,Y,W,H")
+    if min(width, height) < 1 or any(value % 1 for value in values):
+        raise UsageError(f"--crop {given}: expected whole pixels, and a width and a height above 0")
+    return int(left), int(top), int(width), int(height)
 
 
-def _detect(
-    folder: Path,
-    path: Path,
-    digest: str,
-    search: Search,
-    names: Sequence[str],
-    batch: Batch,
-    fetches: list[Fetch] | None,
-    link: bool,
-) -> Outcome:
-    model, boxes = opened_once(path, digest), None if fetches is None else [fetch() for fetch in fetches]
-    if link := link and not batch.sources[0].still:
-        search = _keeping_candidates(search)
-
-    def find(member: int, number: int, image: np.ndarray) -> np.ndarray:
-        if boxes is None:
-            return search.rows(model, image, None)
-        references = carried(boxes[member], number) if link else boxes[member].get(number, NO_BOXES)
-        return search.rows(model, image, references)
-
-    return work_through(folder, batch, names, model.threshold, find)
+def _numbers(option: str, given: Sequence[float] | str, form: str) -> list[float]:
+    try:
+        values = [float(value) for value in (given.split(",") if isinstance(given, str) else given)]
+    except ValueError:
+        values = []
+    if len(values) != len(form.split(",")) or not all(0 <= value < 1e9 for value in values):
+        raise UsageError(f"{option} {given}: expected {form}, in pixels")
+    return values

@@ -1,89 +1,135 @@
 """The explain command."""
 
-import contextlib
+import dataclasses
 import os
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
+from chainsdask.chains.keypoints.detector import PartDetector
 from chainsdask.chains.keypoints.explanation import FeatureGraph
 from chainsdask.chains.objects.detector import ObjectDetector
+from chainsdask.commands.options import Form, Option, Overwrite, StrPath, command
 from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.core.method import Scan
 from chainsdask.core.records import Frame
 from chainsdask.io.frames import read_frame
-from chainsdask.io.naming import check_not_among
-from chainsdask.io.paths import StrPath
+from chainsdask.io.outputs import Outputs
 from chainsdask.pictorial.dpm.detector import TemplateDetector
 from chainsdask.pictorial.mixture.detector import TreeDetector
-from chainsdask.pipeline.model import Model
+from chainsdask.pipeline.model import Model, as_model, check_references
+from chainsdask.pipeline.pictures import picture_id
 from chainsdask.pipeline.references import NO_BOXES, open_boxes
 from chainsdask.report.chains import PANEL, object_panels, part_panels
-from chainsdask.report.drawing import Canvas, draw_rows, save_picture, sheet
+from chainsdask.report.drawing import Canvas, check_picture_name, draw_rows, save_picture, sheet
 from chainsdask.report.pictorial import template_panels, tree_panels
+from chainsdask.store.headers import TrainedFrame
+from chainsdask.store.sources import relocated
 
 _COLUMNS = 3
 
 
-def explain(
-    model: StrPath | Model,
-    image: StrPath,
-    out: StrPath,
-    *,
-    reference: StrPath | None = None,
-    frame: int = 0,
-    part: str | None = None,
-) -> Path:
+@dataclasses.dataclass(frozen=True)
+class ExplainOptions:
+    model: Annotated[StrPath, Option(Form.PATH, "MODEL", positional=True)]
+    image: Annotated[StrPath, Option(Form.PATH, "IMAGE", "an image, or a video with --frame", positional=True)]
+    out: Annotated[StrPath, Option(Form.PATH, "PICTURE")]
+    _: dataclasses.KW_ONLY
+    reference: Annotated[StrPath | None, Option(Form.PATH, "BOXES", "a label file or an object run")] = None
+    frame: Annotated[int, Option(Form.INTEGER, "N")] = 0
+    part: Annotated[str | None, Option(Form.TEXT, "NAME", "default: the part that the model is least sure of")] = None
+    overwrite: Overwrite = False
+
+
+@command(ExplainOptions)
+def explain(options: ExplainOptions) -> Path:
     """Draw why a model answers as it does for one image, or for one `frame` of a video, in the picture `out`.
 
     For chains of parts: the feature graph, the posterior of `part` (by default the least certain), the winning chains
     and the training frames behind that part. For pictorial structures: the filters, springs and confidence map.
     """
-    model, source = model if isinstance(model, Model) else Model(model), os.path.realpath(image)
-    model.check_references(reference is not None)
-    check_not_among(Path(out), [source])
-    if part is not None and part not in model.names:
-        raise UsageError(f"--part {part}: the model has {', '.join(model.names)}")
-    if frame < 0:
-        raise UsageError(f"--frame {frame}: frames count from 0")
-    try:
-        pixels = read_frame(Frame(source, frame))
-    except UnreadableError as error:
-        raise UsageError(f"{Frame(source, frame)}: {error}") from None
-    given = (
-        None if reference is None else open_boxes(reference, [source]).fetcher(source, [frame])().get(frame, NO_BOXES)
-    )
-    references, detector = model.references_in(pixels, given), model.detector
-    if references is not None and not len(references):
-        raise UsageError(f"{Frame(source, frame)}: it has no reference to start from")
-    rows = model.rows(pixels, references, Scan(part_boxes=True))
+    model, out = as_model(options.model), Path(options.out).absolute()
+    frame = Frame(os.path.realpath(options.image), options.frame)
+    _check(options, model)
+    inputs = [frame.source, *(_present_path(model, trained) for trained in model.header.trained_on)]
+    with Outputs(out, options.overwrite, inputs) as outputs:
+        outputs.check(out)
+        check_picture_name(out)
+        try:
+            image = read_frame(frame)
+        except UnreadableError as error:
+            raise UsageError(f"{frame}: {error}") from None
+        references = model.references_in(image, _given_boxes(options.reference, frame))
+        if references is not None and not len(references):
+            raise UsageError(f"{frame}: it has no reference to start from")
+        return save_picture(_explanation(model, image, references, options.part), out, outputs)
+
+
+def _check(options: ExplainOptions, model: Model) -> None:
+    check_references(model.header, model.path, options.reference is not None)
+    if options.part is not None and not isinstance(model.detector, PartDetector):
+        raise UsageError("--part is for chains and star models of parts")
+    if options.part is not None and options.part not in model.names:
+        raise UsageError(f"--part {options.part}: the model has {', '.join(model.names)}")
+    if options.frame < 0:
+        raise UsageError(f"--frame {options.frame}: frames count from 0")
+
+
+def _given_boxes(path: StrPath | None, frame: Frame) -> np.ndarray | None:
+    if path is None:
+        return None
+    fetch = open_boxes(path, [frame.source]).fetcher(frame.source, [frame.number])
+    return fetch().get(frame.number, NO_BOXES)
+
+
+def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None, part: str | None) -> np.ndarray:
+    detector = model.detector
+    rows = model.rows(image, references, Scan(part_boxes=True))
     names = model.names + [f"{name} part" for name in model.names]
-    answer = draw_rows(pixels, rows, names, model.threshold, "detections", PANEL)
-    columns = _COLUMNS
+    answer = draw_rows(image, rows, names, model.threshold, "detections", PANEL)
     if isinstance(detector, ObjectDetector):
-        panels = [*object_panels(pixels, detector), answer]
-    elif isinstance(detector, TemplateDetector):
-        confidence, *learned = template_panels(pixels, detector, model.names, model.arrays["detector.mirrored"])
-        panels = [confidence, answer, *[np.full_like(answer, 255)] * (len(learned) > 1), *learned]
-    elif isinstance(detector, TreeDetector):
-        panels = tree_panels(pixels, detector, None if references is None else references[0], model.names)
-    else:
-        graph = model.graph(pixels, references)
-        chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
-        panels = part_panels(pixels, graph, model.names, chosen)
-        panels, columns = panels + _training_frames(model, graph, chosen), len(panels)
-    return save_picture(sheet(panels, columns), Path(out).absolute())
+        return sheet([*object_panels(image, detector), answer], _COLUMNS)
+    if isinstance(detector, TemplateDetector):
+        confidence, *learned = template_panels(image, detector, model.names)
+        first_row = [confidence, answer]
+        if len(learned) > 1:  # Each component's panels then have a row of their own.
+            first_row.append(np.full_like(answer, 255))
+        return sheet([*first_row, *learned], _COLUMNS)
+    if isinstance(detector, TreeDetector):
+        return sheet(tree_panels(image, detector, None if references is None else references[0], model.names), _COLUMNS)
+    graph = model.graph(image, references)
+    chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
+    panels = part_panels(image, graph, model.names, chosen)
+    return sheet([*panels, *_training_frames(model, graph, chosen)], len(panels))
 
 
 def _training_frames(model: Model, graph: FeatureGraph, part: int) -> list[np.ndarray]:
-    shares, panels = graph.drew_on(part), []
+    shares = graph.drew_on(part)
+    panels = []
     for example in np.argsort(-shares)[: min(_COLUMNS, np.count_nonzero(shares))]:
-        source, number, _ = model.header["trained_on"][example]
-        canvas, note = Canvas(np.full((PANEL // 2, PANEL, 3), 60, np.uint8)), " (no longer there)"
-        with contextlib.suppress(UnreadableError):
-            pixels = read_frame(Frame(source, number))
-            canvas, note = Canvas(pixels, PANEL / max(pixels.shape[:2])), ""
-        name = Frame(os.path.basename(source), number)
-        canvas.caption(f"{shares[example]:.0%} of {model.names[part]}: training frame {name}{note}")
+        trained = model.header.trained_on[example]
+        caption = f"{shares[example]:.0%} of {model.names[part]}: "
+        caption += f"training frame {Frame(os.path.basename(trained.source), trained.number)}"
+        image = _training_picture(model, trained)
+        if image is None:
+            canvas = Canvas(np.full((PANEL // 2, PANEL, 3), 60, np.uint8))
+            canvas.caption(f"{caption} (no longer there)")
+        else:
+            canvas = Canvas(image, PANEL / max(image.shape[:2]))
+            canvas.caption(caption)
         panels.append(canvas.pixels)
     return panels
+
+
+def _present_path(model: Model, trained: TrainedFrame) -> str:
+    return relocated(trained.source, model.header.home, model.path)
+
+
+def _training_picture(model: Model, trained: TrainedFrame) -> np.ndarray | None:
+    """None if it has gone, or if another picture has taken its place."""
+    try:
+        image = read_frame(Frame(_present_path(model, trained), trained.number))
+    except UnreadableError:
+        return None
+    return image if trained.picture in ("", picture_id(image)) else None

@@ -1,105 +1,157 @@
 """The overlay command."""
 
+import dataclasses
 import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Annotated, NamedTuple
 
+import cv2
 import numpy as np
 
+from chainsdask.commands.options import Form, Option, Overwrite, RunFolder, SourceGlob, StrPath, command
 from chainsdask.core.errors import UsageError
 from chainsdask.core.sequences import evenly
-from chainsdask.io.frames import read_frames
 from chainsdask.io.inputs import parse_frames
-from chainsdask.io.naming import check_not_among, distinct_names
-from chainsdask.io.paths import StrPath, is_video
+from chainsdask.io.naming import distinct_names
+from chainsdask.io.outputs import Outputs
+from chainsdask.io.paths import is_image, is_video
 from chainsdask.io.video import write_video
-from chainsdask.pipeline.planning import index_in
-from chainsdask.report.drawing import PICTURE_SUFFIXES, Canvas, save_picture, sheet
-from chainsdask.store.folders import replacing
-from chainsdask.store.runs import Source, StoredRun
+from chainsdask.pipeline.aggregation import require_unedited
+from chainsdask.pipeline.frames import drawn_frames, index_in
+from chainsdask.pipeline.sources import require_unchanged
+from chainsdask.report.drawing import check_picture_name, save_picture, sheet
+from chainsdask.store.runs import TABLE, StoredRun
+from chainsdask.store.sources import Source
 
-_Wanted = Sequence[tuple[Source, Sequence[int]]]
 _MOST_ON_A_SHEET, _SHEET_COLUMNS, _SHEET_SIDE = 12, 4, 400
 _STILLS_A_SECOND = 5.0
 _MOVIES = (".mp4", ".mov", ".mkv", ".avi")
 
 
-def overlay(run: StrPath, out: StrPath, *, source: str | None = None, frames: str | slice | None = None) -> list[Path]:
+@dataclasses.dataclass(frozen=True)
+class OverlayOptions:
+    run: RunFolder
+    out: Annotated[
+        StrPath, Option(Form.PATH, "PATH", "a video (.mp4), one sheet of pictures (.png, .jpg), or a folder")
+    ]
+    _: dataclasses.KW_ONLY
+    source: SourceGlob = None
+    frames: Annotated[str | slice | None, Option(Form.TEXT, "A:B:STEP")] = None
+    overwrite: Overwrite = False
+
+
+class _Wanted(NamedTuple):
+    source: Source
+    numbers: Sequence[int]
+
+
+class _Picture(NamedTuple):
+    source: Source
+    number: int
+    pixels: np.ndarray
+
+
+@command(OverlayOptions)
+def overlay(options: OverlayOptions) -> list[Path]:
     """Draw a run's detections on its frames, and return the files written.
 
     `out` is a video (.mp4, .mov, .mkv, .avi), one sheet of up to 12 frames (.png, .jpg), or a folder for a picture a
     frame. Points whose score is below the model's threshold are hollow.
     """
-    stored, out = StoredRun(Path(run).absolute()), Path(out).absolute()
-    check_not_among(out, [entry.path for entry in stored.sources])
-    wanted = _wanted(stored, stored.done_sources(source), parse_frames(frames))
-    if is_video(out):
-        return [_movie(stored, wanted, out)]
-    if out.suffix.lower() in PICTURE_SUFFIXES:
-        starts = np.cumsum([0, *(len(numbers) for _, numbers in wanted)])
-        picks = evenly(range(starts[-1]), _MOST_ON_A_SHEET)
-        some = [
-            (entry, [numbers[i - start] for i in picks if 0 <= i - start < len(numbers)])
-            for (entry, numbers), start in zip(wanted, starts)
-        ]
-        pictures = [picture for *_, picture in _pictures(stored, some, _SHEET_SIDE if len(picks) > 1 else None)]
-        return [save_picture(sheet(pictures, _SHEET_COLUMNS), out)]
-    names = distinct_names(entry.path for entry in stored.sources)
-    return [
-        save_picture(picture, out / f"{names[entry.path]}{'' if entry.still else f'-{number:06d}'}-overlay.jpg")
-        for entry, number, picture in _pictures(stored, wanted)
-    ]
+    run, out = StoredRun(Path(options.run).absolute()), Path(options.out).absolute()
+    require_unedited(run, [TABLE], "an overlay would show the results without those edits")
+    wanted = _wanted(run, run.done_sources(options.source), parse_frames(options.frames))
+    with Outputs(out, options.overwrite, run.input_files()) as outputs:
+        if is_video(out) or is_image(out):
+            outputs.check(out)
+        if is_video(out):
+            return [_movie(run, wanted, out, outputs)]
+        if is_image(out):
+            return [_sheet(run, wanted, out, outputs)]
+        return _folder(run, wanted, out, outputs)
 
 
-def _wanted(run: StoredRun, sources: Sequence[Source], frames: slice) -> _Wanted:
-    wanted = [(source, [0]) for source in [source for source in sources if source.still][frames]]
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _wanted(run: StoredRun, sources: Sequence[Source], frames: slice) -> list[_Wanted]:
+    stills = [source for source in sources if source.still]
+    wanted = [_Wanted(source, [0]) for source in stills[frames]]
     for source in (source for source in sources if not source.still):
         batches = run.reader.results(source, frames.start or 0, frames.stop or np.inf)
         numbers = np.concatenate([np.zeros(0, int), *(results.numbers for results in batches)])
         allowed = range(numbers.max(initial=-1) + 1)[frames]
-        wanted.append((source, [number for number in numbers.tolist() if number in allowed]))
-    if not (wanted := [(source, numbers) for source, numbers in wanted if numbers]):
+        wanted.append(_Wanted(source, [number for number in numbers.tolist() if number in allowed]))
+    wanted = [entry for entry in wanted if entry.numbers]
+    if not wanted:
         raise UsageError(f"{run.folder}: it has no results for those frames")
     return wanted
 
 
-def drawn_frames(
-    run: StoredRun, source: Source, numbers: Sequence[int], side: int | None = None
-) -> Iterator[tuple[int, Canvas]]:
-    """Those of the rising frames that have results and can still be read, `side` pixels long or at their own size."""
-    for start in range(0, len(numbers), 4096):
-        results = run.reader.frames(source, numbers[start : start + 4096])
-        for decoded in read_frames(source.path, index_in(run.folder, source), sorted(results)):
-            if decoded.image is not None:
-                canvas = Canvas(decoded.image, side / max(decoded.image.shape[:2]) if side else 1)
-                canvas.rows(results[decoded.number].rows, run.names, run.header["threshold"], run.has_identities)
-                yield decoded.number, canvas
-
-
-def _pictures(run: StoredRun, wanted: _Wanted, side: int | None = None) -> Iterator[tuple[Source, int, np.ndarray]]:
-    count = 0
+def _pictures(run: StoredRun, wanted: Sequence[_Wanted], side: int | None = None) -> Iterator[_Picture]:
+    require_unchanged([entry.source for entry in wanted], _say)
+    drawn = 0
     for source, numbers in wanted:
         for number, canvas in drawn_frames(run, source, numbers, side):
-            if run.header["finds"] == "parts":
+            if run.header.finds == "parts":
                 canvas.legend(run.names)
             canvas.caption(source.caption(number))
-            count += 1
-            yield source, number, canvas.pixels
-    if not count:
-        raise UsageError(f"{wanted[0][0].path}: it can no longer be read; has it moved since the run?")
+            drawn += 1
+            yield _Picture(source, number, canvas.pixels)
+    if not drawn:
+        raise UsageError(f"{wanted[0].source.path}: it can no longer be read; has it moved since the run?")
+    if missed := sum(len(entry.numbers) for entry in wanted) - drawn:
+        _say(f"note: {missed:,} frames could not be read, and are left out")
 
 
-def _movie(run: StoredRun, wanted: _Wanted, out: Path) -> Path:
+def _with_square_pixels(run: StoredRun, pictures: Iterator[_Picture]) -> Iterator[_Picture]:
+    """A picture file, unlike a video, cannot say that its pixels are oblong."""
+    for source, some in itertools.groupby(pictures, lambda picture: picture.source):
+        aspect = index_in(run, source).pixel_aspect
+        for picture in some:
+            yield picture._replace(pixels=cv2.resize(picture.pixels, None, fx=aspect, fy=1))
+
+
+def _sheet(run: StoredRun, wanted: Sequence[_Wanted], out: Path, outputs: Outputs) -> Path:
+    check_picture_name(out)
+    starts = np.cumsum([0, *(len(entry.numbers) for entry in wanted)]).tolist()
+    picks = evenly(range(starts[-1]), _MOST_ON_A_SHEET)
+    picked = []
+    for (source, numbers), start in zip(wanted, starts):
+        if some := [numbers[pick - start] for pick in picks if 0 <= pick - start < len(numbers)]:
+            picked.append(_Wanted(source, some))
+    pictures = _with_square_pixels(run, _pictures(run, picked, _SHEET_SIDE if len(picks) > 1 else None))
+    return save_picture(sheet([picture.pixels for picture in pictures], _SHEET_COLUMNS), out, outputs)
+
+
+def _folder(run: StoredRun, wanted: Sequence[_Wanted], out: Path, outputs: Outputs) -> list[Path]:
+    names = distinct_names(source.path for source in run.sources)
+
+    def path_of(source: Source, number: int) -> Path:
+        frame = "" if source.still else f"-{number:06d}"
+        return out / f"{names[source.path]}{frame}-overlay.jpg"
+
+    for source, numbers in wanted:
+        for number in numbers:
+            outputs.check(path_of(source, number))
+    pictures = _with_square_pixels(run, _pictures(run, wanted))
+    return [save_picture(pixels, path_of(source, number), outputs) for source, number, pixels in pictures]
+
+
+def _movie(run: StoredRun, wanted: Sequence[_Wanted], out: Path, outputs: Outputs) -> Path:
     if out.suffix.lower() not in _MOVIES:
         raise UsageError(f"{out}: a video's name must end in one of {', '.join(_MOVIES)}")
-    if len(wanted) > 1 and not all(source.still for source, _ in wanted):
+    if len(wanted) > 1 and not all(entry.source.still for entry in wanted):
         raise UsageError(f"{run.folder}: it has {len(wanted)} sources; a video shows one, so pick it with --source")
-    index = index_in(run.folder, wanted[0][0])
-    rate = index.rate or _STILLS_A_SECOND
-    pictures = (picture for *_, picture in _pictures(run, wanted))
+    pictures = (picture.pixels for picture in _pictures(run, wanted))
     first = next(pictures)
-    with replacing(out) as draft:
-        write_video(
-            draft, itertools.chain([first], pictures), float(rate), (first.shape[1], first.shape[0]), index.pixel_aspect
-        )
+    height, width, _ = first.shape
+    index = index_in(run, wanted[0].source)
+    draft = outputs.draft(out, is_drawing=True)
+    write_video(
+        draft, itertools.chain([first], pictures), index.rate or _STILLS_A_SECOND, (width, height), index.pixel_aspect
+    )
     return out

@@ -1,216 +1,166 @@
 """The run command: a whole job from a TOML file, on one cluster."""
 
+import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Annotated, Any
 
-import msgspec
-
-from chainsdask.commands.detect import detect
+from chainsdask.commands.detect import CheckedDetection, DetectOptions, check_detection, detect
 from chainsdask.commands.evaluate import evaluate
-from chainsdask.commands.export import check_format, export
-from chainsdask.commands.report import report
+from chainsdask.commands.export import check_export, export
+from chainsdask.commands.jobs import Job, read_job
+from chainsdask.commands.options import Computing, Form, Option, StrPath, command
+from chainsdask.commands.report import check_report, report
 from chainsdask.commands.track import check_tracking, track
 from chainsdask.commands.train import check_training, train
 from chainsdask.core.catalogue import NETWORK
 from chainsdask.core.errors import UsageError
-from chainsdask.io.inputs import find_sources, parse_frames
 from chainsdask.io.labels import read_labels
-from chainsdask.io.paths import StrPath, as_paths
+from chainsdask.io.outputs import Outputs
+from chainsdask.io.paths import as_paths, is_stack, is_video
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
-from chainsdask.pipeline.clusters.profile import read_toml
 from chainsdask.pipeline.forecast import forecast_detection, forecast_tracking, forecast_training
+from chainsdask.pipeline.judging import check_comparable
 from chainsdask.pipeline.model import Model
-from chainsdask.pipeline.references import open_boxes
-from chainsdask.pipeline.search import check_search
-from chainsdask.store.folders import check_claim, read_header
+from chainsdask.pipeline.planning import plan_unstored
+from chainsdask.pipeline.running import RunRequest, check_run_folder
+from chainsdask.pipeline.session import reading
+from chainsdask.pipeline.tracking import Tracking
+from chainsdask.pipeline.training import TrainingRequest
+from chainsdask.store.models import trained_header
+from chainsdask.store.runs import FAILURES, TABLE, matching
+from chainsdask.store.sources import Source
 
-_Paths = str | list[str]
-_PATHS = ("labels", "inputs", "boxes", "model", "out")
-_NAMES_OR_PATHS = ("reference", "cluster")
-
-
-class _Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """A table's keys are the arguments of the function of its name."""
-
-
-class _Compute(_Table):
-    workers: int | None = None
-    scheduler: str | None = None
-    cluster: str | None = None
+_PROBED_STACKS = 64
 
 
-class _Train(_Table):
-    labels: _Paths
-    out: str
-    method: str = "chains"
-    reference: str | None = None
-    descriptor: str | None = None
-    preset: str | None = None
-    holdout: float = 0.0
-    settings: dict[str, Any] | None = None
+@dataclasses.dataclass(frozen=True)
+class RunOptions(Computing):
+    job: Annotated[StrPath, Option(Form.PATH, "JOB.toml", positional=True)]
+    _: dataclasses.KW_ONLY
+    dry_run: Annotated[bool, Option(Form.FLAG, help="only check it, and print what to expect")] = False
 
 
-class _Detect(_Table):
-    inputs: _Paths
-    out: str
-    model: str | None = None
-    reference: str | None = None
-    frames: str | None = None
-    crop: list[int] | str | None = None
-    scale_step: float | None = None
-    stride: int | None = None
-    sizes: list[float] | str | None = None
-    part_boxes: bool = False
-    link: bool = False
+@dataclasses.dataclass
+class _Checked:
+    training: TrainingRequest | None = None
+    detection: CheckedDetection | None = None
+    tracking: Tracking | None = None
+    run: RunRequest | None = None
 
 
-class _Track(_Table):
-    inputs: _Paths
-    boxes: _Paths
-    out: str
-    settings: dict[str, Any] | None = None
-
-
-class _Evaluate(_Table):
-    labels: _Paths
-
-
-class _Export(_Table):
-    format: str
-    out: str
-    source: str | None = None
-    labels: str | None = None
-
-
-class _Report(_Table):
-    out: str | None = None
-
-
-class Job(_Table):
-    compute: _Compute | None = None
-    train: _Train | None = None
-    detect: _Detect | None = None
-    track: _Track | None = None
-    evaluate: _Evaluate | None = None
-    export: list[_Export] | _Export | None = None
-    report: _Report | None = None
-
-
-def run(job: StrPath, *, dry_run: bool = False, **where: Unpack[Where]) -> dict[str, Any]:
+@command(RunOptions)
+def run(options: RunOptions) -> dict[str, Any]:
     """Carry out a job file, and return each step's result by its name, or with `dry_run` a forecast of each.
 
     The whole job is checked first. Its paths count from its own folder. Calling again resumes. An argument that says
     where to compute replaces the file's [compute].
     """
-    path = Path(job).absolute()
-    steps = {
-        name: _located(table, path.parent)
-        for name, table in msgspec.to_builtins(read_toml(path, Job)).items()
-        if table is not None
-    }
-    compute = steps.pop("compute", {})
-    if not any(value for name, value in where.items() if name != "quiet"):
-        where |= {name: value for name, value in compute.items() if value is not None}  # type: ignore[typeddict-item]
+    path = Path(options.job).absolute()
+    job = read_job(path)
+    is_placed = any(
+        value is not None for value in (options.workers, options.scheduler, options.cluster, options.client)
+    )
+    where = options.where if is_placed else dataclasses.replace(job.compute, quiet=options.quiet).where
     try:
-        labelled = _check(steps)
-        out = Path(next(steps[name]["out"] for name in ("detect", "track", "train") if name in steps))
+        checked = _check(job)
+        out = next(Path(step.out) for step in (job.detect, job.track, job.train) if step)
         # The cluster outlives each step, so its logs and keys go beside their folders.
         cluster = Cluster(out.with_name(f".{out.name}"), **where)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    if dry_run:
-        return _forecasts(steps, labelled, cluster.most_workers, where)
-    results: dict[str, Any] = {}
+    if options.dry_run:
+        return _forecasts(job, checked, cluster.most_workers, where)
     with cluster:
-        shared: Where = {"cluster": cluster, "quiet": where.get("quiet", False)}
-        for name, command in (("train", train), ("detect", detect), ("track", track)):
-            if name in steps:
-                results[name] = command(**steps[name], **shared)  # type: ignore[operator]
-        found = (steps.get("detect") or steps.get("track") or {}).get("out", "")
-        if "evaluate" in steps:
-            results["evaluate"] = evaluate(found, **steps["evaluate"], **shared)
-        if "export" in steps:
-            results["export"] = [file for table in steps["export"] for file in export(found, **table, **shared)]
-        if "report" in steps:
-            results["report"] = report(found, **steps["report"], **shared)
+        return _carry_out(job, {"cluster": cluster, "quiet": options.quiet})
+
+
+def _carry_out(job: Job, where: Where) -> dict[str, Any]:
+    def do(function: Callable[..., Any], step: Computing) -> Any:
+        return function(**{**vars(step), **where})
+
+    results: dict[str, Any] = {}
+    if job.train:
+        results["train"] = do(train, job.train)
+    if job.detect:
+        results["detect"] = do(detect, job.detect)
+    if job.track:
+        results["track"] = do(track, job.track)
+    if job.evaluate:
+        results["evaluate"] = do(evaluate, job.evaluate)
+    if job.exports:
+        results["export"] = [path for step in job.exports for path in do(export, step)]
+    if job.report:
+        results["report"] = do(report, job.report)
     return results
 
 
-def _located(table: Any, folder: Path) -> Any:
-    """The table with its paths made absolute."""
-    if isinstance(table, list):
-        return [_located(one, folder) for one in table]
-    for key, value in table.items():
-        if key == "settings" and value and "backbone" in value and (folder / str(value["backbone"])).is_dir():
-            value["backbone"] = str(folder / value["backbone"])
-        if value and (key in _PATHS or (key in _NAMES_OR_PATHS and (folder / value).exists())):
-            paths = [
-                os.path.join(folder, os.path.expanduser(one)) for one in ([value] if isinstance(value, str) else value)
-            ]
-            table[key] = paths[0] if isinstance(value, str) else paths
-    return table
-
-
-def _check(steps: dict[str, Any]) -> int:
-    """Refuse what any step would refuse, and return the number of labelled frames to train on."""
-    taught, sought = steps.get("train"), steps.get("detect")
-    if sought and "track" in steps:
-        raise UsageError("a job has [detect] or [track], not both")
-    if not (sought or "track" in steps) and set(steps) != {"train"}:
-        raise UsageError("a job needs [train], [detect] or [track], and the later steps need one of the last two")
-    outs = [
-        (steps[name]["out"], "model" if name == "train" else "run")
-        for name in ("train", "detect", "track")
-        if name in steps
-    ]
-    if len({os.path.realpath(out) for out, _ in outs}) < len(outs):
+def _check(job: Job) -> _Checked:
+    """Refuse what any step would refuse, by that step's own check."""
+    folders = [os.path.realpath(step.out) for step in (job.train, job.detect, job.track) if step]
+    if len(set(folders)) < len(folders):
         raise UsageError("the model and the run need different folders")
-    for out, kind in outs:
-        check_claim(Path(out), kind)
-    finds, labelled = "tracks", 0
-    if taught:
-        request = check_training(taught["labels"], **{key: taught[key] for key in taught.keys() - {"labels", "out"}})
-        finds, labelled = "parts" if request.lesson.parts else "objects", len(request.labels.frames)
-    if sought:
-        check_search(*(sought[key] for key in ("crop", "scale_step", "stride", "sizes", "part_boxes")))
-        parse_frames(sought["frames"])
-        sources = find_sources(as_paths(sought["inputs"])).sources
-        if sought["reference"]:
-            open_boxes(sought["reference"], list(sources))
-        if taught and sought["model"] in (None, taught["out"]):
-            sought["model"] = taught["out"]
-            if request.reference is not None and not isinstance(request.reference, str) and not sought["reference"]:
-                raise UsageError("[train] uses reference boxes, so [detect] needs a reference too")
-        elif sought["model"]:
-            model = Model(sought["model"])
-            model.check_references(sought["reference"] is not None)
-            finds = model.finds
-        else:
-            raise UsageError("[detect] needs a model, or a [train] to make one")
-    if "track" in steps:
-        check_tracking(steps["track"]["inputs"], steps["track"]["boxes"], steps["track"]["settings"])
-    if "evaluate" in steps:
-        read_labels(as_paths(steps["evaluate"]["labels"]))
-    if isinstance(steps.get("export"), dict):
-        steps["export"] = [steps["export"]]
-    for table in steps.get("export", []):
-        check_format(table["format"], finds)
-    return labelled
+    checked = _Checked(training=check_training(job.train) if job.train else None)
+    if job.detect:
+        checked.detection = _check_detection(job, job.detect, checked.training)
+        checked.run = checked.detection.request
+    if job.track:
+        checked.run, checked.tracking = check_tracking(job.track)
+        check_run_folder(checked.run.folder, checked.run.header)
+    if checked.run:
+        _check_later_steps(job, checked.run)
+    return checked
 
 
-def _forecasts(steps: dict[str, Any], labelled: int, workers: int, where: Where) -> dict[str, Any]:
+def _check_detection(job: Job, step: DetectOptions, training: TrainingRequest | None) -> CheckedDetection:
+    if job.train and training and os.path.realpath(step.model) == os.path.realpath(job.train.out):
+        checked = check_detection(step, training.header, "")
+        check_run_folder(checked.request.folder, checked.request.header, undecided=["model"])
+        return checked
+    model = Model(step.model)
+    checked = check_detection(step, model.header, model.digest)
+    check_run_folder(checked.request.folder, checked.request.header)
+    return checked
+
+
+def _check_later_steps(job: Job, run: RunRequest) -> None:
+    sources = _expected_sources(run)
+    if run.header.follows_videos and all(source.still for source in sources):
+        raise UsageError("link follows videos over time, and these inputs are all still images")
+    for step in (job.evaluate, job.report):
+        if step and step.labels:
+            files = as_paths(step.labels)
+            check_comparable(read_labels(files), ", ".join(map(str, files)), run.header, sources)
+    inputs = [*run.inputs.sources, *run.header.inputs, *(str(run.folder / name) for name in (TABLE, FAILURES))]
+    for one in job.exports:
+        chosen = matching(sources, one.source, run.folder)
+        check_export(one, run.header, chosen, sources, Outputs(one.out, one.overwrite, inputs))
+    if job.report:
+        check_report(job.report, inputs)
+
+
+def _expected_sources(run: RunRequest) -> list[Source]:
+    """As far as can be told at once: videos are not opened, and only the first few files that could be stacks are."""
+    paths = list(run.inputs.sources)
+    sequences = {path for path in paths if is_video(path) or run.header.finds == "tracks"}
+    probed = [path for path in paths if is_stack(path) and path not in sequences][:_PROBED_STACKS]
+    with reading("check", run.folder, {"quiet": True}) as session:
+        planned = plan_unstored(dict.fromkeys(probed), slice(None), session).sources
+    sequences |= {source.path for source in planned if not source.still}
+    return [Source(path, still=path not in sequences) for path in paths]
+
+
+def _forecasts(job: Job, checked: _Checked, workers: int, where: Where) -> dict[str, Any]:
     forecasts: dict[str, Any] = {"dry run": "The job is valid. Nothing has been started or written."}
-    if "train" in steps:
-        forecasts["training"] = forecast_training(labelled, workers, steps["train"]["descriptor"] == NETWORK)
-    if sought := steps.get("detect"):
-        if Path(sought["model"], "zarr.json").exists() and "arrays" in read_header(Path(sought["model"]), "model"):
-            forecasts["detection"] = detect(**sought, dry_run=True, **where)
-        else:
-            sources, wanted = find_sources(as_paths(sought["inputs"])).sources, parse_frames(sought["frames"])
-            forecasts["detection"] = forecast_detection(None, sources, wanted, None, None, Path(sought["out"]), where)
-    if followed := steps.get("track"):
-        starts = check_tracking(followed["inputs"], followed["boxes"], followed["settings"])[1]
-        objects = sum(len(start.boxes) for start in starts.values()) / len(starts)
-        forecasts["tracking"] = forecast_tracking(list(starts), objects, Path(followed["out"]), workers)
+    if training := checked.training:
+        has_backbone = training.header.descriptor == NETWORK
+        forecasts["training"] = forecast_training(len(training.labels.frames), workers, has_backbone)
+    if job.detect and (detection := checked.detection):
+        folder = Path(job.detect.model)
+        model = Model(folder) if (folder / "zarr.json").exists() and trained_header(folder) else None
+        forecasts["detection"] = forecast_detection(detection.request, model, detection.search, detection.boxes, where)
+    if checked.run and (tracking := checked.tracking):
+        objects = sum(len(start.boxes) for start in tracking.starts.values()) / len(tracking.starts)
+        forecasts["tracking"] = forecast_tracking(checked.run, objects, workers)
     return forecasts

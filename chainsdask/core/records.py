@@ -20,6 +20,9 @@ DETECTION = np.dtype([(name, "i4") for name in KEYS] + [(name, "f4") for name in
 A point's `score` is the chance that it is within `tolerance` pixels of the truth.
 """
 
+SAMPLE = np.dtype([(name, "i8") for name in ("frame", *KEYS)] + [(name, "f8") for name in ("time", "x", "y", "score")])
+"""A point, or the centre of a box, on a path over time."""
+
 
 class Frame(NamedTuple):
     """A resolved path, and a position in decoding order (0 for a still image)."""

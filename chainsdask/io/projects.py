@@ -5,30 +5,67 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import yaml
+from PIL import ExifTags, Image
 
-from chainsdask.core.records import Results
-from chainsdask.io.exports import deeplabcut_table, write_deeplabcut
+from chainsdask.io.exports.deeplabcut import COORDS, NO_POINT, SCORER, individual_names, write_table
+from chainsdask.io.labels.deeplabcut import ProjectColumns
+from chainsdask.io.outputs import Outputs
+
+CONFIG, FRAMES = "config.yaml", "labeled-data"
+# What DeepLabCut's labelling tool shows.
+_SHOWN_SUFFIXES = (".png", ".jpg", ".jpeg")
+# DeepLabCut's name for the owner of landmarks that belong to no animal.
+_SCENE = "single"
 
 
-def image_path(project: Path, recording: str, number: int) -> Path:
-    return project / "labeled-data" / recording / f"img{number:06d}.png"
+def frame_name(number: int) -> str:
+    return f"img{number:06d}.png"
+
+
+def has_frame(folder: Path, number: int) -> bool:
+    """Under any number of leading zeros."""
+    return any((folder / f"img{number:0{digits}d}.png").exists() for digits in range(1, 9))
+
+
+def still_name(path: Path) -> str:
+    """Its own name, with another suffix only if the labelling tool would not show it."""
+    return path.name if path.suffix.lower() in _SHOWN_SUFFIXES else f"{path.stem}.png"
+
+
+def image_bytes(image: np.ndarray, name: str, original: Path | None) -> bytes:
+    """A file of the RGB `image`. A still's `original` serves, unless the labelling tool would show it unturned."""
+    if original and original.name == name:
+        with Image.open(original) as opened:
+            if opened.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+                return original.read_bytes()
+    return cv2.imencode(Path(name).suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def new_columns(parts: Sequence[str], individuals: int) -> ProjectColumns:
+    """Those of a project that does not exist yet."""
+    return ProjectColumns("labeller", individual_names(individuals) if individuals > 1 else [], list(parts), [])
 
 
 def write_config(
-    project: Path, parts: Sequence[str], recordings: Mapping[str, tuple[int, int]], individuals: int
+    project: Path,
+    columns: ProjectColumns,
+    skeleton: Sequence[tuple[str, str]],
+    recordings: Mapping[str, tuple[int, int]],
+    outputs: Outputs,
 ) -> None:
     """`recordings` are the videos' paths, with their width and height."""
     config = {
         "Task": project.name,
-        "scorer": "labeller",
+        "scorer": columns.scorer,
         "date": datetime.date.today().strftime("%b%d"),
-        "multianimalproject": individuals > 1,
+        "multianimalproject": bool(columns.individuals),
         "project_path": str(project),
         "video_sets": {path: {"crop": f"0, {width}, 0, {height}"} for path, (width, height) in recordings.items()},
-        "bodyparts": "MULTI!" if individuals > 1 else list(parts),
-        "skeleton": [],
+        "bodyparts": "MULTI!" if columns.individuals else columns.bodyparts,
+        "skeleton": [list(ends) for ends in skeleton],
         "skeleton_color": "black",
         "pcutoff": 0.5,
         "dotsize": 8,
@@ -36,28 +73,48 @@ def write_config(
         "colormap": "rainbow",
         "iteration": 0,
     }
-    if individuals > 1:
-        names = [f"individual{i + 1}" for i in range(individuals)]
-        config |= {"individuals": names, "multianimalbodyparts": list(parts), "uniquebodyparts": []}
-    if not (project / "config.yaml").exists():
-        (project / "config.yaml").write_text(
-            yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8"
-        )
+    if columns.individuals:
+        config["individuals"] = columns.individuals
+        config["multianimalbodyparts"] = columns.bodyparts
+        config["uniquebodyparts"] = columns.unique_bodyparts
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    outputs.draft(project / CONFIG).write_text(text, encoding="utf-8")
 
 
-def write_predictions(images: Mapping[Path, np.ndarray], parts: Sequence[str], several: bool) -> None:
-    """Rows for the images of one folder, as `machinelabels`: DeepLabCut's name for points that await a person."""
+def write_predictions(
+    folder: Path, images: Mapping[str, np.ndarray], names: Sequence[str], columns: ProjectColumns, outputs: Outputs
+) -> None:
+    """The rows of some named images of one folder, as `machinelabels`: points that await a person.
+
+    They must have exactly the project's columns. On saving them, the labelling tool deletes the labels of any column
+    that they lack.
+    """
     import pandas as pd
 
-    folder, pieces = next(iter(images)).parent, []
-    for path, rows in images.items():
-        rows = rows.copy()
-        rows["instance"] = np.unique(rows["instance"], return_inverse=True)[1]
-        pieces.append(
-            (path.name, Results(np.zeros(1, int), np.zeros(1), np.zeros((1, 2)), np.array([0, len(rows)]), rows, []))
-        )
-    table = deeplabcut_table(pieces, parts, stills=True, several=several)
-    table.index = pd.MultiIndex.from_product([["labeled-data"], [folder.name], table.index])
-    stems = (f"machinelabels-iter{i}" for i in itertools.count())
+    individuals = columns.individuals or [""]
+    points = [(individual, part) for individual in individuals for part in columns.bodyparts]
+    points += [(_SCENE, part) for part in columns.unique_bodyparts]
+    positions = {point: position for position, point in enumerate(points)}
+    values = np.full((len(images), len(points), len(COORDS)), NO_POINT)
+    for image_values, rows in zip(values, images.values()):
+        for individual, pose in zip(individuals, _poses(rows)):
+            for row in pose:
+                if (position := positions.get((individual, names[row["label"]]))) is not None:
+                    image_values[position] = row["x"], row["y"], row["score"]
+    header = pd.MultiIndex.from_tuples(
+        [(SCORER, *point, coord) for point in points for coord in COORDS],
+        names=["scorer", "individuals", "bodyparts", "coords"],
+    )
+    if not columns.individuals:
+        header = header.droplevel("individuals")
+    index = pd.MultiIndex.from_product([[FRAMES], [folder.name], list(images)])
+    table = pd.DataFrame(values.reshape(len(images), -1), index, header)
+    stems = (f"machinelabels-iter{iteration}" for iteration in itertools.count())
     stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
-    write_deeplabcut(table, folder / f"{stem}.csv", folder / f"{stem}.h5")
+    write_table(table, outputs.draft(folder / f"{stem}.csv"), outputs.draft(folder / f"{stem}.h5"))
+
+
+def _poses(rows: np.ndarray) -> list[np.ndarray]:
+    """Each instance's rows, surest first, since the project may have room for fewer."""
+    poses = [rows[rows["instance"] == instance] for instance in np.unique(rows["instance"])]
+    return sorted(poses, key=lambda pose: -pose["score"].mean())

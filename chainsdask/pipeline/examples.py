@@ -1,10 +1,11 @@
-"""From label files to what a method learns from: readable frames, checked labels, and runs to validate on."""
+"""From label files to what a method learns from: readable frames, checked labels, and groups to validate on."""
 
 import dataclasses
 import itertools
 import math
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from natsort import natsort_key
@@ -15,70 +16,94 @@ from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.method import Example
 from chainsdask.core.records import Frame
 from chainsdask.core.sequences import batches
-from chainsdask.io.frames import content_id, fingerprint, read_frame
+from chainsdask.io.frames import content_id, read_frame
 from chainsdask.io.paths import is_stack, is_video
+from chainsdask.io.stamps import stamp_of
+from chainsdask.pipeline.pictures import picture_id, pictures_of, thumbnail_text
 from chainsdask.pipeline.session import Session
+from chainsdask.store.headers import TrainedFrame
 
-_LONGEST_RUN, _FEWEST_RUNS = 12, 20
+# Longer groups keep near duplicates out of validation, and more of them make its figures steadier.
+_LONGEST_GROUP, _FEWEST_GROUPS = 12, 20
 # A part just past the border can still be placed from what is in view.
 _OVERHANG = 0.1
 _SMALLEST_BOX, _NARROWEST_BOX = 4.0, 1 / 20
-_NAMED = 5
+_FRAMES_A_TASK = 64
+_MOST_NOTES = 5
 
 
 @dataclasses.dataclass(frozen=True)
 class FrameReader:
-    """Reads a labelled frame on a worker. The fingerprint makes stored work stale when the file changes."""
+    """Reads a labelled frame on a worker. Stored work goes by its `picture`, and so is stale when that changes."""
 
     frame: Frame
-    fingerprint: str
+    stamp: str
+    picture: str
 
     def __call__(self) -> np.ndarray:
         try:
-            return read_frame(self.frame)
+            image = read_frame(self.frame)
         except UnreadableError as error:
             raise ChainsdaskError(f"{self.frame}: it could be read when training began, but not now: {error}") from None
+        if stamp_of(self.frame.source) != self.stamp and picture_id(image) != self.picture:
+            raise ChainsdaskError(f"{self.frame}: it has changed since training began; give the same command again")
+        return image
+
+
+class _Readable(NamedTuple):
+    shape: tuple[int, int]
+    stamp: str
+    identity: TrainedFrame
 
 
 @dataclasses.dataclass(frozen=True)
 class Inspected:
     examples: dict[Frame, Example]
-    content_ids: dict[Frame, str]
-    failures: list[tuple[Frame, str]]
+    identities: dict[Frame, TrainedFrame]
+    failures: dict[Frame, str]
 
 
 def inspect(labels: Labels, session: Session) -> Inspected:
     """Read every labelled frame once, and tell the user what is wrong before any training starts."""
     frames = sorted(labels.frames, key=lambda frame: (natsort_key(frame.source), frame))
-    jobs = [(some,) for some in batches(frames, 64)]
-    facts = dict(zip(frames, itertools.chain.from_iterable(session.map("read labelled frames", _look_over, jobs))))
-    failures = [(frame, fact) for frame, fact in facts.items() if isinstance(fact, str)]
-    readable = {frame: fact for frame, fact in facts.items() if not isinstance(fact, str)}
+    found = session.map("read labelled frames", look_over, [(some,) for some in batches(frames, _FRAMES_A_TASK)])
+    facts = {frame: fact for some in found for frame, fact in some.items()}
+    failures = {frame: fact for frame in frames if isinstance(fact := facts[frame], str)}
+    readable = {frame: fact for frame in frames if isinstance(fact := facts[frame], _Readable)}
     if not readable:
         raise UsageError(
-            f"none of the {len(frames)} labelled frames can be read. The first is {frames[0]}: {failures[0][1]}"
+            f"none of the {len(frames)} labelled frames can be read. The first is {frames[0]}: {failures[frames[0]]}"
         )
-    oddities = [f"{frame}: {reason}, so it is left out" for frame, reason in failures]
     examples = {}
-    for (frame, (shape, _)), run in zip(readable.items(), _runs(list(readable))):
-        instances = [_checked(one, shape, labels.parts, frame, oddities) for one in labels.frames[frame]]
-        examples[frame] = Example(FrameReader(frame, fingerprint(frame.source)), shape, instances, run)
+    oddities: list[str] = []
+    for (frame, fact), group in zip(readable.items(), _frame_groups(list(readable))):
+        instances = [_checked(one, fact.shape, labels.parts, frame, oddities) for one in labels.frames[frame]]
+        examples[frame] = Example(FrameReader(frame, fact.stamp, fact.identity.picture), fact.shape, instances, group)
     if labels.unlabelled:
         session.progress.say(f"skipped {len(labels.unlabelled)} empty rows: frames that are listed but not labelled")
-    for kind in (labels.notes, oddities[: len(failures)], oddities[len(failures) :]):
-        for line in kind[:_NAMED] + [f"and {len(kind) - _NAMED} more like that"] * (len(kind) > _NAMED):
-            session.progress.say(f"note: {line}")
-    return Inspected(examples, {frame: identity for frame, (_, identity) in readable.items()}, failures)
+    say_notes(labels.notes, session)
+    say_notes([f"{frame}: {reason}, so it is left out" for frame, reason in failures.items()], session)
+    say_notes(oddities, session)
+    return Inspected(examples, {frame: fact.identity for frame, fact in readable.items()}, failures)
 
 
-def _look_over(frames: Sequence[Frame]) -> list[tuple[tuple[int, int], str] | str]:
-    facts: list[tuple[tuple[int, int], str] | str] = []
-    for frame in frames:
-        try:
-            height, width, _ = read_frame(frame).shape
-            facts.append(((height, width), content_id(frame)))
-        except UnreadableError as error:
-            facts.append(str(error))
+def say_notes(notes: Sequence[str], session: Session) -> None:
+    for note in notes[:_MOST_NOTES]:
+        session.progress.say(f"note: {note}")
+    if len(notes) > _MOST_NOTES:
+        session.progress.say(f"note: and {len(notes) - _MOST_NOTES} more like that")
+
+
+def look_over(frames: Sequence[Frame]) -> dict[Frame, _Readable | str]:
+    """What each frame is, or else why it cannot be read."""
+    facts: dict[Frame, _Readable | str] = {}
+    for frame, decoded in pictures_of(frames):
+        if decoded.image is None:
+            facts[frame] = decoded.fault
+            continue
+        height, width, _ = decoded.image.shape
+        identity = TrainedFrame(*frame, content_id(frame), picture_id(decoded.image), thumbnail_text(decoded.image))
+        facts[frame] = _Readable((height, width), stamp_of(frame.source), identity)
     return facts
 
 
@@ -105,21 +130,19 @@ def _checked(
 
 def recording_of(frame: Frame) -> str:
     """The video that a frame is from, or else its folder, which is how extracted frames are kept."""
-    return (
-        frame.source
-        if is_video(frame.source) or (is_stack(frame.source) and frame.number)
-        else os.path.dirname(frame.source)
-    )
+    if is_video(frame.source) or (is_stack(frame.source) and frame.number):
+        return frame.source
+    return os.path.dirname(frame.source)
 
 
-def _runs(frames: Sequence[Frame]) -> list[int]:
-    """Number the runs of neighbouring frames. A run never spans two recordings."""
-    length = min(max(len(frames) // _FEWEST_RUNS, 1), _LONGEST_RUN)
-    runs: list[int] = []
+def _frame_groups(frames: Sequence[Frame]) -> list[int]:
+    """Number the groups of neighbouring frames. A group never spans two recordings."""
+    length = min(max(len(frames) // _FEWEST_GROUPS, 1), _LONGEST_GROUP)
+    groups: list[int] = []
     for _, members in itertools.groupby(frames, recording_of):
-        first = runs[-1] + 1 if runs else 0
-        runs += [first + position // length for position, _ in enumerate(members)]
-    return runs
+        first = groups[-1] + 1 if groups else 0
+        groups += [first + position // length for position, _ in enumerate(members)]
+    return groups
 
 
 def held_out(frames: Sequence[Frame], share: float) -> set[Frame]:

@@ -1,5 +1,6 @@
 """A trained model, opened for use."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,21 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chainsdask.core.errors import ChainsdaskError, UsageError
-from chainsdask.core.method import Detector, Scan, within
+from chainsdask.core.method import Detector, Scan
 from chainsdask.core.records import no_guess
-from chainsdask.core.storable import Packed
 from chainsdask.io.images import as_rgb
 from chainsdask.io.paths import StrPath
 from chainsdask.io.tables import table_of
 from chainsdask.pipeline.clusters.tasks import call
 from chainsdask.pipeline.methods import load_detector, load_finder
-from chainsdask.store import format1_chains, format1_pictorial
-from chainsdask.store.models import read_model
+from chainsdask.store.headers import ModelHeader
+from chainsdask.store.models import read_model, trained_header
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from chainsdask.chains.keypoints.explanation import FeatureGraph
+    from chainsdask.chains.references.finder import Finder
 
 
 class Model:
@@ -30,62 +31,50 @@ class Model:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
-        self.header, self.arrays = read_model(self.path)
-        self.method: str = self.header["method"]
-        self.finds: str = self.header["finds"]
-        self.names: list[str] = self.header["names"]
-        self.chosen: dict[str, Any] = self.header["chosen"]
-        self.validation: dict[str, Any] = self.header["validation"]
-        self.threshold: float = self.header["threshold"]
-        self.failures: list[list[Any]] = self.header["failures"]
+        self.header, self.arrays, self.digest = read_model(self.path)
+        self.method = self.header.method
+        self.finds = self.header.finds
+        self.names = self.header.names
+        self.chosen = self.header.chosen
+        self.validation = self.header.validation
+        self.threshold = self.header.threshold
+        self.failures: list[list[Any]] = [list(failure) for failure in self.header.failures]
 
     def __repr__(self) -> str:
         return f"<{self.method} model of {', '.join(self.names)} at {self.path}>"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @functools.cached_property
     def detector(self) -> Detector:
-        return load_detector(self.method, self.header["finds"], self._packed("detector"))
+        return load_detector(self.method, self.finds, self.arrays.detector)
 
     @functools.cached_property
-    def _finder(self) -> Any:
-        return load_finder(self._packed("finder"), self.detector)
-
-    def _packed(self, name: str) -> Packed:
-        fields = within(self.arrays, name)
-        if self.header["format"] == 1:
-            if name == "finder":
-                return Packed(format1_chains.finder(fields))
-            old = format1_chains if self.method in ("chains", "star") else format1_pictorial
-            return Packed(old.detector(fields, self.header))
-        return Packed(fields)
-
-    def check_references(self, given: bool) -> None:
-        if given and self.header["reference"] is None:
-            raise UsageError(f"{self.path}: it was trained with no reference, and cannot use one")
-        if not given and self.header["reference"] == "boxes":
-            raise UsageError(
-                f"{self.path}: it was trained from reference boxes, so it needs them: give --reference BOXES"
-            )
+    def _finder(self) -> "Finder | None":
+        return load_finder(self.arrays.finder, self.detector) if self.arrays.finder else None
 
     def references_in(self, image: np.ndarray, given: np.ndarray | None) -> np.ndarray | None:
         """The boxes that chains start from: those given, those that the model finds itself, or None if it uses none."""
-        return self._finder.find(image, Scan())[0] if given is None and self.header["reference"] else given
+        if given is None and self._finder:
+            return self._finder.find(image, Scan())[0]
+        return given
 
     def rows(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         """The `records.DETECTION` rows of one RGB image."""
-        if references is None and self.header["reference"]:
+        if references is None and self._finder:
             rows = self._finder.find(image, scan)[1]
         else:
             rows = self.detector.detect(image, references, scan)
-        return rows if len(rows) or self.finds != "parts" else no_guess(len(self.names))
+        return no_guess(len(self.names)) if self.finds == "parts" and not len(rows) else rows
 
     def predict(self, image: ArrayLike, reference: ArrayLike | None = None) -> "pd.DataFrame":
         """Detect in one grey or RGB image, with no cluster. The columns are those of detections.csv from `instance` on.
 
         `reference` is a box (left, top, width, height), or several.
         """
-        self.check_references(reference is not None)
-        rows = call(self.rows, (as_rgb(np.asarray(image)), reference_boxes(reference), Scan()))
+        check_references(self.header, self.path, reference is not None)
+        rows = call(self.rows, (as_rgb(np.asarray(image)), _reference_boxes(reference), Scan()))
         return table_of(rows, self.names)
 
     def graph(self, image: ArrayLike, reference: ArrayLike | None = None) -> "FeatureGraph":
@@ -95,15 +84,22 @@ class Model:
 
         if not isinstance(self.detector, PartDetector):
             raise UsageError(f"{self.path}: only a chains or star model of parts has a feature graph")
-        self.check_references(reference is not None)
+        check_references(self.header, self.path, reference is not None)
         picture = as_rgb(np.asarray(image))
-        references = self.references_in(picture, reference_boxes(reference))
+        references = self.references_in(picture, _reference_boxes(reference))
         if references is not None and not len(references):
             raise UsageError("this image has no reference for chains to start from")
         return FeatureGraph(self.detector, picture, None if references is None else references[0])
 
 
-def reference_boxes(reference: ArrayLike | None) -> np.ndarray | None:
+def check_references(model: ModelHeader, path: StrPath, given: bool) -> None:
+    if given and model.reference is None:
+        raise UsageError(f"{path}: it is trained with no reference, and cannot use one")
+    if not given and model.reference == "boxes":
+        raise UsageError(f"{path}: it is trained from reference boxes, so it needs them: give --reference BOXES")
+
+
+def _reference_boxes(reference: ArrayLike | None) -> np.ndarray | None:
     if reference is None:
         return None
     boxes = np.asarray(reference, float)
@@ -117,10 +113,33 @@ def load_model(path: StrPath) -> Model:
     return Model(path)
 
 
+def as_model(model: StrPath) -> Model:
+    return model if isinstance(model, Model) else Model(model)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelHandle:
+    """What a task carries in place of its model."""
+
+    path: Path
+    arrays: str
+    """The name of its bundle, which changes with its content."""
+
+    def open(self) -> Model:
+        return _opened_once(self)
+
+    def require_current(self) -> None:
+        header = trained_header(self.path)
+        if header is None or header.arrays != self.arrays:
+            raise ChainsdaskError(
+                f"{self.path}: it was trained again while this command was using it, and the results of two models "
+                "must not mix. Detect with the new model into another --out"
+            )
+
+
 @functools.lru_cache(maxsize=2)
-def opened_once(path: Path, digest: str) -> Model:
-    """The model for a worker's tasks."""
-    model = Model(path)
-    if model.arrays.digest != digest:
-        raise ChainsdaskError(f"{path}: the model was replaced while it was in use")
-    return model
+def _opened_once(handle: ModelHandle) -> Model:
+    try:
+        return Model(handle.path)
+    finally:  # Afterwards, since it may be replaced while it is read.
+        handle.require_current()

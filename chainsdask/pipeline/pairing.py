@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from chainsdask.core.errors import UnreadableError
 from chainsdask.core.records import Frame
-from chainsdask.io.frames import read_frame
 from chainsdask.io.paths import images_in
-from chainsdask.store.runs import Source
+from chainsdask.pipeline.pictures import grey_thumbnail
+from chainsdask.store.sources import Source
 
 # Root mean square, in grey levels, between thumbnails: well above what compression changes.
 _SAME_PICTURE = 2.5
+_COMPARED_SIZE = (48, 48)
+
+Offset = tuple[int, int]
 
 
 class Pair(NamedTuple):
@@ -34,7 +35,7 @@ def pair_frames(labelled: Sequence[Frame], sources: Sequence[Source]) -> list[Pa
     in_folders = {
         os.path.realpath(image): (source, number)
         for source in sequences
-        if os.path.isdir(source.path)
+        if source.frames and os.path.isdir(source.path)
         for number, image in enumerate(images_in(Path(source.path)))
     }
     by_stem: dict[str, list[Source]] = {}
@@ -55,10 +56,15 @@ def pair_frames(labelled: Sequence[Frame], sources: Sequence[Source]) -> list[Pa
     return sorted(pairs, key=lambda pair: (pair.source.path, pair.number))
 
 
-def same_picture(pair: Pair) -> bool:
-    try:
-        pictures = [read_frame(frame) for frame in (pair.labelled, Frame(pair.source.path, pair.number))]
-    except UnreadableError:
-        return False
-    small = [cv2.resize(picture, (48, 48), interpolation=cv2.INTER_AREA).mean(2) for picture in pictures]
-    return pictures[0].shape == pictures[1].shape and bool(np.std(small[0] - small[1]) < _SAME_PICTURE)
+def place_in(frame: np.ndarray, image: np.ndarray, cut: Offset | None) -> Offset | None:
+    """Where the image's corner lies in the video's frame, if it shows all of that, or the part that starts at `cut`."""
+    offset = (0, 0) if image.shape == frame.shape else cut
+    if offset is None:
+        return None
+    left, top = offset
+    height, width, _ = image.shape
+    shown = frame[top : top + height, left : left + width]
+    if shown.shape != image.shape:
+        return None
+    differences = grey_thumbnail(image, _COMPARED_SIZE) - grey_thumbnail(shown, _COMPARED_SIZE)
+    return offset if np.std(differences) < _SAME_PICTURE else None

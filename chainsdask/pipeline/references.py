@@ -10,7 +10,11 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.records import boxes_of
 from chainsdask.io.labels import read_labels
 from chainsdask.io.paths import StrPath
-from chainsdask.store.runs import BatchReader, Source, StoredRun, key_of
+from chainsdask.pipeline.sources import changed_since_run
+from chainsdask.store.batches import BatchReader
+from chainsdask.store.keys import key_of
+from chainsdask.store.runs import StoredRun
+from chainsdask.store.sources import Source
 
 NO_BOXES = np.zeros((0, 4))
 Fetch = Callable[[], dict[int, np.ndarray]]
@@ -42,22 +46,25 @@ class FileBoxes:
 class RunBoxes:
     """The detections above the suggested threshold."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, inputs: Sequence[str]) -> None:
         self._run = StoredRun(path.absolute()).require_finished()
-        if self._run.header["finds"] == "parts":
+        if self._run.header.finds == "parts":
             raise UsageError(f"{path}: this run found parts, and references must be boxes")
         self._sources = {source.path: source for source in self._run.sources}
+        for source in (self._sources[one] for one in inputs if one in self):
+            if changed_since_run(source):
+                raise UsageError(f"{path}: {source.path} has changed since this run, so its boxes are of another file")
 
     def __contains__(self, source: str) -> bool:
         return source in self._sources
 
     def key(self, source: str) -> str:
-        return key_of(self._run.header["identity"], self._sources[source].key if source in self else None)
+        return key_of(self._run.header.identity, self._sources[source].key if source in self else None)
 
     def fetcher(self, source: str, numbers: Sequence[int]) -> Fetch:
         if source not in self:
             return dict
-        return _FromRun(self._run.folder, self._sources[source], numbers, self._run.header["threshold"])
+        return _FromRun(self._run.folder, self._sources[source], numbers, self._run.header.threshold)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +83,7 @@ Boxes = FileBoxes | RunBoxes
 
 
 def open_boxes(path: StrPath, sources: Sequence[str]) -> Boxes:
-    boxes = RunBoxes(Path(path)) if Path(path, "zarr.json").is_file() else FileBoxes(Path(path))
+    boxes = RunBoxes(Path(path), sources) if Path(path, "zarr.json").is_file() else FileBoxes(Path(path))
     if not any(source in boxes for source in sources):
         raise UsageError(
             f"{path}: it names none of the inputs, such as {sources[0]}; its paths count from its own folder"

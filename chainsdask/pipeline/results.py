@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from chainsdask.io.paths import StrPath
 from chainsdask.io.tables import results_table
-from chainsdask.pipeline.aggregation import FAILURES
-from chainsdask.store.runs import StoredRun
+from chainsdask.store.runs import FAILURES, StoredRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +22,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<run of {len(self.sources)} sources at {self.path}>"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def sources(self) -> list[str]:

@@ -4,14 +4,13 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
+from chainsdask.core.method import Arguments, Result
+from chainsdask.io.drafts import sweep_drafts
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
 from chainsdask.pipeline.progress import Progress
-from chainsdask.store.folders import check_claim, read_header, sweep, write_header
+from chainsdask.store.folders import check_claim, sweep, write_header
 from chainsdask.store.lock import Lock
-
-_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,9 +19,9 @@ class Session:
     progress: Progress
     cluster: Cluster
 
-    def map(self, stage: str, task: Callable[..., _Result], jobs: Sequence[tuple[Any, ...]]) -> list[_Result]:
+    def map(self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]]) -> list[Result]:
         """`task(*job)` for each job, in order."""
-        results: dict[int, _Result] = {}
+        results: dict[int, Result] = {}
         if jobs:
             self.progress.begin(stage, len(jobs), "tasks")
         for position, result in self.cluster.run(self.progress, stage, task, jobs, len(jobs)):
@@ -37,16 +36,15 @@ def _cluster(folder: Path, where: Where) -> contextlib.AbstractContextManager[Cl
 
 
 @contextlib.contextmanager
-def writing(
-    command: str, folder: Path, kind: str, where: Where, accept: Callable[[dict[str, Any]], None]
-) -> Iterator[Session]:
-    """A session that holds the lock of a model or a run. `accept` may refuse its header, before anything is changed."""
+def writing(command: str, folder: Path, kind: str, where: Where, accept: Callable[[], None]) -> Iterator[Session]:
+    """A session that holds the lock of a model or a run. `accept` may refuse it, before anything is changed."""
     cluster = _cluster(folder, where)
     if check_claim(folder, kind):
         write_header(folder, kind, {})
     with Lock(folder) as lock:
-        accept(read_header(folder, kind))
+        accept()
         sweep(folder)
+        sweep_drafts(folder)
         with Progress(command, folder, where.get("quiet", False), lock.check) as progress, cluster as running:
             running.sweep()
             yield Session(folder, progress, running)

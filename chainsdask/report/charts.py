@@ -59,26 +59,26 @@ def precision_curves(curves: Mapping[str, Sequence[float]], title: str) -> bytes
 def score_shares(counts: Mapping[str, np.ndarray]) -> bytes:
     figure = _figure()
     axes = figure.subplots()
-    for i, own in enumerate(counts.values()):
-        axes.stairs(own, np.linspace(0, 1, len(own) + 1), color=_colour(i), linewidth=1.5)
+    for i, bins in enumerate(counts.values()):
+        axes.stairs(bins, np.linspace(0, 1, len(bins) + 1), color=_colour(i), linewidth=1.5)
     axes.set(xlabel="score", ylabel="rows", yscale="symlog", title="Scores")
     return _png(figure, list(counts))
 
 
-def courses(samples: np.ndarray, names: Sequence[str], tracks: bool) -> bytes:
-    """Trajectories, and position and score over time, from rows of frame, time, instance, label, x, y and score."""
+def trajectories(samples: np.ndarray, names: Sequence[str], tracks: bool) -> bytes:
+    """The paths of `SAMPLE` rows, and their position and score over time: by identity for tracks, or else by label."""
     figure = _figure(12, 4.6)
     axes: dict[str, Any] = figure.subplot_mosaic([["path", "x"], ["path", "y"], ["path", "score"]], width_ratios=(2, 3))
-    timed = bool(len(samples)) and not np.isnan(samples[0, 1])
-    keys = np.unique(samples[:, 2]).tolist() if tracks else range(len(names))
-    for i, key in enumerate(keys):
-        own = samples[samples[:, 2 if tracks else 3] == key]
-        style = {"color": _colour(i), "linestyle": "", "marker": ".", "markersize": 2, "markeredgewidth": 0}
-        axes["path"].plot(own[:, 4], own[:, 5], **style | {"markersize": 3})
-        for name, column in (("x", 4), ("y", 5), ("score", 6)):
-            axes[name].plot(own[:, int(timed)], own[:, column], **style)
+    is_timed = bool(len(samples)) and not np.isnan(samples["time"][0])
+    keys = np.unique(samples["instance"]).tolist() if tracks else range(len(names))
+    for position, key in enumerate(keys):
+        rows = samples[samples["instance" if tracks else "label"] == key]
+        style = {"color": _colour(position), "linestyle": "", "marker": ".", "markeredgewidth": 0}
+        axes["path"].plot(rows["x"], rows["y"], markersize=3, **style)
+        for name in ("x", "y", "score"):
+            axes[name].plot(rows["time" if is_timed else "frame"], rows[name], markersize=2, **style)
             axes[name].set_ylabel(name)
     axes["path"].set(xlabel="x", ylabel="y", aspect="equal", title="Trajectories")
     axes["path"].invert_yaxis()
-    axes["score"].set(xlabel="time (s)" if timed else "frame", ylim=(-0.04, 1.04))
-    return _png(figure, [f"object {key:g}" for key in keys] if tracks else names)
+    axes["score"].set(xlabel="time (s)" if is_timed else "frame", ylim=(-0.04, 1.04))
+    return _png(figure, [f"object {key}" for key in keys] if tracks else names)

@@ -9,6 +9,7 @@ import numpy as np
 
 from chainsdask.core.errors import UsageError
 from chainsdask.core.sequences import batches
+from chainsdask.io.outputs import Outputs
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 Colour = tuple[int, int, int]
@@ -34,7 +35,9 @@ class Canvas:
     def __init__(self, image: np.ndarray, zoom: float = 1.0, corner: tuple[int, int] = (0, 0)) -> None:
         size = [max(round(length * zoom), 1) for length in image.shape[1::-1]]
         self.pixels = cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-        self._zoom, self._corner, self.weight = zoom, corner, max(round(max(size) / 700), 1)
+        self._zoom = zoom
+        self._corner = corner
+        self.weight = max(round(max(size) / 700), 1)
 
     @classmethod
     def around(cls, image: np.ndarray, points: np.ndarray, side: int) -> "Canvas":
@@ -46,11 +49,11 @@ class Canvas:
         left, top = np.clip((points.min(0) + points.max(0) - size) / 2, 0, extent - size).astype(int).tolist()
         return cls(image[top : top + size[1], left : left + size[0]], side / size.max(), (left, top))
 
-    def _own(self, points: Sequence[float] | np.ndarray) -> np.ndarray:
+    def _on_canvas(self, points: Sequence[float] | np.ndarray) -> np.ndarray:
         return (np.clip(points, -1e5, 1e5) - self._corner + 0.5) * self._zoom - 0.5
 
     def _fixed(self, point: Sequence[float] | np.ndarray) -> list[int]:
-        return np.rint(self._own(point) * 2**_FRACTION_BITS).astype(int).tolist()
+        return np.rint(self._on_canvas(point) * 2**_FRACTION_BITS).astype(int).tolist()
 
     def glow(self, shares: np.ndarray) -> None:
         """Lay a map from 0 to 1, of the canvas's size, over it."""
@@ -59,7 +62,7 @@ class Canvas:
 
     def splat(self, points: np.ndarray, weights: np.ndarray, bandwidth: float) -> None:
         """Glow with the density of weighted points, square-rooted so that weak rivals show."""
-        across, down = self._own(points).T
+        across, down = self._on_canvas(points).T
         edges = [np.arange(length + 1) - 0.5 for length in self.pixels.shape[:2]]
         density = cv2.GaussianBlur(
             np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self._zoom
@@ -111,9 +114,13 @@ class Canvas:
             if np.isnan(width):
                 self.dot((x, y), colour_of(label), filled=score >= threshold)
             elif score >= threshold:
-                is_part = names[label].removesuffix(" part") != names[label]
-                text = str(instance) if identities else "" if is_part else f"{names[label]} {score:.2f}"
-                self.box((x, y, width, height), colour_of(instance if identities else label), text, 1 if is_part else 2)
+                box = (x, y, width, height)
+                if identities:
+                    self.box(box, colour_of(instance), str(instance))
+                elif names[label].endswith(" part"):
+                    self.box(box, colour_of(label), weight=1)
+                else:
+                    self.box(box, colour_of(label), f"{names[label]} {score:.2f}")
 
     def caption(self, text: str) -> None:
         self.write(text, 0, len(self.pixels) - 14 * self.weight)
@@ -137,11 +144,14 @@ def encoded(picture: np.ndarray, suffix: str = ".jpg") -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
-def save_picture(picture: np.ndarray, path: Path) -> Path:
+def check_picture_name(path: Path) -> None:
     if path.suffix.lower() not in PICTURE_SUFFIXES:
         raise UsageError(f"{path}: a picture's name must end in {' or '.join(PICTURE_SUFFIXES)}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(encoded(picture, path.suffix))
+
+
+def save_picture(picture: np.ndarray, path: Path, outputs: Outputs) -> Path:
+    check_picture_name(path)
+    outputs.draft(path, is_drawing=True).write_bytes(encoded(picture, path.suffix))
     return path
 
 

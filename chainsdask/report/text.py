@@ -1,7 +1,10 @@
 """Results as text, for the terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chainsdask.store.headers import ModelHeader
 
 Figures = Mapping[str, Any]
 _HEADINGS = {
@@ -27,14 +30,16 @@ def shown(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
         return ", ".join(map(shown, value))
-    return "-" if value in (None, "") else f"{value:.4g}" if isinstance(value, float) else str(value)
+    if value in (None, ""):
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def figure_rows(figures: Figures) -> list[list[str]]:
     """A heading, a row for each part, class or sequence, and one for them all."""
     keys = [key for key in _HEADINGS if key in figures]
     each = figures.get("parts") or figures.get("classes") or figures.get("sequences") or {}
-    rows = [*(each.items() if len(each) > 1 else []), (next(iter(each)) if len(each) == 1 else "all", figures)]
+    rows = [(next(iter(each)), figures)] if len(each) == 1 else [*each.items(), ("all", figures)]
 
     def cell(key: str, value: Any) -> str:
         return f"{value:.{2 if key.endswith('_px') else 3}f}" if isinstance(value, float) else shown(value)
@@ -51,14 +56,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  " + "  ".join(line) for line in lines)
 
 
-def model_text(header: Figures) -> str:
-    lines = [
-        f"{header['method']} model, from {len(header['trained_on'])} frames. Chosen (override with --set NAME=VALUE):"
-    ]
-    lines += [f"  {name:18}{shown(value)}" for name, value in header["chosen"].items()]
-    if header["finds"] == "objects":
-        lines.append(f"Suggested threshold: {header['threshold']:.3f}")
-    return "\n".join([*lines, "Validation, on held-out runs of frames:", aligned(figure_rows(header["validation"]))])
+def model_text(header: "ModelHeader") -> str:
+    lines = [f"{header.method} model, from {len(header.trained_on)} frames. Chosen (override with --set NAME=VALUE):"]
+    lines += [f"  {name:18}{shown(value)}" for name, value in header.chosen.items()]
+    if header.finds == "objects":
+        lines.append(f"Suggested threshold: {header.threshold:.3f}")
+    lines += ["Validation, on frames that were kept aside:", aligned(figure_rows(header.validation))]
+    return "\n".join(lines)
 
 
 def evaluation_text(evaluation: Figures) -> str:

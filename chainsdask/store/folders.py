@@ -7,13 +7,16 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from chainsdask.core.errors import DamagedError, UsageError
 from chainsdask.core.version import __version__
 from chainsdask.store.bundles import UNFINISHED
 
 FORMAT = 2
+_Header = TypeVar("_Header")
 
 
 @contextlib.contextmanager
@@ -30,7 +33,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(value, default=lambda number: number.item()), encoding="utf-8")
+        draft.write_text(json.dumps(value, default=_plain), encoding="utf-8")
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold of a header, or of one of NumPy's numbers."""
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value.item()
 
 
 def write_group(folder: Path, attributes: dict[str, Any] | None = None) -> None:
@@ -56,6 +64,13 @@ def read_header(folder: Path, kind: str) -> dict[str, Any]:
     if header["format"] > FORMAT:
         raise UsageError(f"{folder}: written in format {header['format']} by a later chainsdask; upgrade to open it")
     return header
+
+
+def typed(attributes: dict[str, Any], kind: type[_Header], folder: Path) -> _Header:
+    try:
+        return msgspec.convert(attributes, kind)
+    except msgspec.ValidationError as error:
+        raise DamagedError(f"{folder}: its zarr.json is damaged or unfinished ({error})") from None
 
 
 def check_claim(folder: Path, kind: str) -> bool:

@@ -6,35 +6,69 @@ MODEL/features/       bundles that training again can reuse; nothing else needs 
 MODEL/work/           bundles of unfinished training, from which it resumes
 """
 
+import dataclasses
+import os
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+
+import msgspec
 
 from chainsdask.core.errors import UsageError
+from chainsdask.core.storable import Packed, Record, restore
+from chainsdask.store import format1
 from chainsdask.store.bundles import StoredBundle
-from chainsdask.store.folders import read_header, sweep, write_header
+from chainsdask.store.folders import read_header, sweep, typed, write_header
+from chainsdask.store.headers import ModelHeader
 
 FEATURES, WORK = "features", "work"
 
 
-def read_model(folder: Path) -> tuple[dict[str, Any], StoredBundle]:
-    header = read_header(folder, "model")
-    if "arrays" not in header:
+@dataclasses.dataclass(frozen=True, eq=False)
+class ModelArrays(Record):
+    detector: Packed
+    finder: Packed | None
+    """What finds the references of a model that needs none given."""
+
+
+class StoredModel(NamedTuple):
+    header: ModelHeader
+    arrays: ModelArrays
+    digest: str
+    """Equal for models that detect alike."""
+
+
+def trained_header(folder: Path) -> ModelHeader | None:
+    """None if no training into the folder has finished."""
+    attributes = read_header(folder, "model")
+    return typed(format1.model_header(attributes), ModelHeader, folder) if "arrays" in attributes else None
+
+
+def read_model(folder: Path) -> StoredModel:
+    """All its arrays are read or mapped at once, so it stays usable if the folder is then trained into again."""
+    attributes = read_header(folder, "model")
+    if "arrays" not in attributes:
         raise UsageError(f"{folder}: its training has not finished; give the same train command again to resume it")
-    return header, StoredBundle(folder / Path(header["arrays"]).name).verify()
+    header = typed(format1.model_header(attributes), ModelHeader, folder)
+    bundle = StoredBundle(folder / Path(header.arrays).name).verify()
+    return StoredModel(header, restore(ModelArrays, format1.model_arrays(bundle, attributes)), bundle.digest)
 
 
-def publish(
-    folder: Path, arrays: StoredBundle, header: dict[str, Any], kept: Collection[Path], check: Callable[[], None]
-) -> None:
-    """Make `arrays` the model's. An earlier model stays whole until the header is replaced, in one step."""
-    check()
+def publish(folder: Path, arrays: StoredBundle, header: ModelHeader, features: Collection[Path] | None) -> None:
+    """Make `arrays` the model's. An earlier model stays whole until the header is replaced, in one step.
+
+    Stored `features` other than these are removed. With None, all stay.
+    """
     name = f"arrays-{arrays.digest[:16]}"
     if not StoredBundle(folder / name).is_whole():
         shutil.rmtree(folder / name, ignore_errors=True)
         arrays.path.rename(folder / name)
-    write_header(folder, "model", header | {"arrays": name})
-    for stale in {folder / WORK, *folder.glob("arrays-*"), *folder.glob(f"{FEATURES}/*/")} - {folder / name, *kept}:
-        shutil.rmtree(stale, ignore_errors=True)
+    header = msgspec.structs.replace(header, arrays=name, home=os.path.realpath(folder))
+    write_header(folder, "model", msgspec.structs.asdict(header))
+    stale = {folder / WORK, *folder.glob("arrays-*")} - {folder / name}
+    if features is not None:
+        stale |= set(folder.glob(f"{FEATURES}/*/")) - set(features)
+    for path in stale:
+        shutil.rmtree(path, ignore_errors=True)
     sweep(folder)

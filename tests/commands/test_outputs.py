@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 import chainsdask
 from chainsdask import UsageError
 from chainsdask.core.records import Frame, Results, point_rows
-from chainsdask.io.exports import deeplabcut_table
+from chainsdask.io.exports.deeplabcut import results_table
 from chainsdask.io.frames import index_of, read_frame
 from chainsdask.report.drawing import colour_of
 from tests.support import SMALL_PARTS, rows_of
@@ -47,7 +47,7 @@ def test_a_deeplabcut_table_of_countless_identities_is_refused():
     rows = point_rows(5000, np.zeros((1, 2)), np.ones(1), 5.0)
     results = Results(np.array([99_999]), np.zeros(1), np.ones((1, 2), int), np.array([0, 1]), rows, [])
     with pytest.raises(UsageError, match=r"film\.mp4: 100,000 frames of 5,001 individuals"):
-        deeplabcut_table([("film.mp4", results)], ["head"], stills=False, several=True)
+        results_table([("film.mp4", results)], ["head"], stills=False, several=True)
 
 
 @pytest.mark.parametrize("kind", ["bbox", "keypoints"])

@@ -5,8 +5,8 @@ import pytest
 
 import chainsdask
 from chainsdask import UsageError
-from chainsdask.commands.run import Job
-from chainsdask.pipeline.clusters.profile import read_profile, read_toml
+from chainsdask.commands.jobs import read_job
+from chainsdask.pipeline.clusters.profile import read_profile
 from tests.support import cli
 
 ROOT = Path(__file__).parents[2]
@@ -60,7 +60,7 @@ def test_a_wrong_job_is_refused_before_anything_starts(data, old, new, message):
 
 
 def test_the_example_jobs_and_profiles_are_valid():
-    jobs = [read_toml(path, Job) for path in ROOT.glob("jobs/*.toml")]
+    jobs = [read_job(path) for path in ROOT.glob("jobs/*.toml")]
     assert len(jobs) >= 3
     assert all(
         read_profile(path).scheduler == read_profile(path.stem).scheduler == path.stem

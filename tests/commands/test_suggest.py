@@ -53,7 +53,7 @@ def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, w
     first = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
     with pytest.raises(chainsdask.UsageError):
         chainsdask.train(tmp_path, tmp_path / "model", **where)
-    (first[0].parent / "CollectedData_me.csv").write_text("mine")
+    (first[0].parent / "CollectedData_me.csv").write_text("bodyparts,head,head,hand,hand\ncoords,x,y,x,y\n")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     second = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
     assert all(path.read_bytes() == content for path, content in before.items())

@@ -4,16 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+import os
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
-from chainsdask.core.errors import UsageError
+from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import Frame
+from chainsdask.io.frame_index import Repairs
+from chainsdask.io.guard import guarded
+from chainsdask.io.images import open_image
 from chainsdask.io.paths import is_image, is_video
 
 # Labels fit a picture if at most the first share of them is outside it, as slips of the hand are. They were surely not
@@ -33,7 +38,8 @@ _UPRIGHT = {
     7: ((0, -1), (-1, 0)),
     8: ((0, 1), (-1, 0)),
 }
-_ORIENTATION_OF_ROTATION = {0: 1, 90: 8, 180: 3, 270: 6}
+# By the number of quarter turns anticlockwise.
+_ORIENTATION_OF_TURNS = (1, 8, 3, 6)
 
 
 class Size(NamedTuple):
@@ -75,6 +81,8 @@ def stated_size(width: float | None, height: float | None) -> Size | None:
 
 def read_header(source: str) -> Header | None:
     """None for a source that cannot be read. Whoever reads its pixels reports that."""
+    if not os.path.isfile(source):
+        return None
     if is_image(source):
         return _image_header(source)
     return _video_header(source) if is_video(source) else None
@@ -171,23 +179,30 @@ def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
 
 def _image_header(source: str) -> Header | None:
     try:
-        with Image.open(source) as image:
+        with open_image(source) as image:
             # Not `getexif`, which decodes a whole PNG. Pillow gives a TIFF's size upright already.
             exif = Image.Exif()
-            with contextlib.suppress(SyntaxError):
+            with contextlib.suppress(SyntaxError, struct.error):  # How Pillow reports damaged EXIF.
                 exif.load(image.info.get("exif", b""))
             orientation = exif.get(ExifTags.Base.Orientation, 1)
             return Header(Size(*image.size), orientation if orientation in _UPRIGHT else 1)
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except (UnreadableError, ValueError):
         return None
 
 
 def _video_header(source: str) -> Header | None:
-    import av
-
     try:
-        with open(source, "rb") as file, av.open(file) as container:
-            picture = next(container.decode(video=0))
-            return Header(Size(picture.width, picture.height), _ORIENTATION_OF_ROTATION.get(picture.rotation % 360, 1))
-    except (av.FFmpegError, OSError, IndexError, StopIteration):
+        (header,) = guarded(_first_frames_header, source)
+    except UnreadableError:
         return None
+    return header
+
+
+def _first_frames_header(source: str) -> Iterator[Header]:
+    """Runs in the guard's child. A video's rotation comes only with a decoded frame."""
+    from chainsdask.io.video.ffmpeg import opened
+    from chainsdask.io.video.pictures import quarter_turns
+
+    with opened(source, Repairs()) as stream:
+        picture = next(stream.container.decode(stream))
+    yield Header(Size(picture.width, picture.height), _ORIENTATION_OF_TURNS[quarter_turns(picture) % 4])

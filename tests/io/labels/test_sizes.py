@@ -1,8 +1,12 @@
+import struct
+
+import av
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from chainsdask.core.errors import UsageError
+from chainsdask.io.frames import read_frame
 from tests.io.labels.samples import (
     CVAT,
     CVAT_TRACKS,
@@ -91,3 +95,26 @@ def test_every_format_that_states_a_size(tmp_path, name, text):
     labels = read_text(tmp_path, text, name)
     assert next(one.box for one in labels.instances() if one.box) == pytest.approx((20, 40, 80, 40))
     assert "is 200 x 100 pixels, but its labels say 100 x 50" in labels.notes[-1]
+
+
+def test_labels_turn_with_their_video(tmp_path):
+    pixels = np.zeros((50, 100, 3), np.uint8)
+    pixels[8:13, 78:83] = 255
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("mpeg4", rate=30, width=100, height=50)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels)), *stream.encode()])
+    # The matrix of the track's header comes after that of the movie's, and is the one that phones set.
+    level = struct.pack(">5i", 1 << 16, 0, 0, 0, 1 << 16)
+    before, track = (tmp_path / "a.mp4").read_bytes().split(b"tkhd")
+    turned = track.replace(level, struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0), 1)
+    (tmp_path / "a.mp4").write_bytes(before + b"tkhd" + turned)
+    labels = read_text(tmp_path, coco_file("a.mp4", (80, 10)), "a.json")
+    ((frame, (instance,)),) = labels.frames.items()
+    assert instance.points[0, ::-1] == pytest.approx(np.argwhere(read_frame(frame)[..., 0] > 128).mean(0))
+    assert "turned" in labels.notes[0]
+
+
+def test_an_unreadable_source_keeps_its_labels(tmp_path):
+    for name in ("a.mp4", "a.png"):
+        write(tmp_path / name, "damaged")
+        assert next(read_text(tmp_path, coco_file(name, (80, 10)), "a.json").instances()).points.tolist() == [[80, 10]]

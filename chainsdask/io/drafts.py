@@ -1,6 +1,8 @@
 """Hidden folders for files that are being written, which do not outlast their command."""
 
 import contextlib
+import itertools
+import os
 import shutil
 import socket
 import subprocess
@@ -21,9 +23,10 @@ _JANITOR = 'trap "" INT TERM HUP; read -r _; rm -rf -- "$1"'
 @contextlib.contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
     """A new folder in `parent`. It is removed at the end of the block, even if this process is killed outright."""
+    created = list(itertools.takewhile(lambda path: not path.exists(), [parent, *parent.parents]))
     parent.mkdir(parents=True, exist_ok=True)
     sweep_drafts(parent)
-    folder = parent / f"{DRAFTS}{socket.gethostname()}-{psutil.Process().pid}-{uuid.uuid4().hex}"
+    folder = parent / f"{DRAFTS}{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex}"
     janitor = ["sh", "-c", _JANITOR, "sh", str(folder)]
     with subprocess.Popen(janitor, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as process:
         try:
@@ -32,6 +35,9 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             process.kill()
+            with contextlib.suppress(OSError):  # Those that were made for it go too, if they have stayed empty.
+                for path in created:
+                    path.rmdir()
 
 
 def sweep_drafts(parent: Path) -> None:

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -11,7 +12,7 @@ from chainsdask.io.frames import read_frame
 from chainsdask.io.video import write_video
 from chainsdask.pipeline import planning
 from chainsdask.training import synthetic
-from tests.support import table_of
+from tests.support import save_image, table_of
 
 
 def test_linking_carries_references_however_the_video_is_split(chains_model, where, tmp_path, rng, monkeypatch):
@@ -61,3 +62,30 @@ def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, w
     lowest = film_run.table().groupby("frame")["score"].min()
     assert [name for *_, name in predictions.index] == [path.name for path in second]
     assert lowest[[int(path.stem[3:]) for path in first]].max() < lowest.median()
+
+
+def test_predictions_have_exactly_the_project_s_columns(film_run, where, tmp_path):
+    config = {"scorer": "me", "multianimalproject": True, "individuals": ["ada", "bo"], "bodyparts": "MULTI!"}
+    config |= {"multianimalbodyparts": ["tail", "hand", "head"], "uniquebodyparts": ["feeder"]}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    (path,) = chainsdask.suggest(film_run.path, 1, tmp_path, **where)
+    predictions = pd.read_hdf(path.with_name("machinelabels-iter0.h5")).iloc[0]["chainsdask"]
+    points = [(individual, part) for individual, part, coord in predictions.index if coord == "x"]
+    assert points == [*itertools.product(["ada", "bo"], ["tail", "hand", "head"]), ("single", "feeder")]
+    table = film_run.table().set_index(["frame", "label"])
+    assert predictions["ada", "head", "x"] == table["x"][int(path.stem[3:]), "head"]
+    assert predictions.xs("x", level="coords").notna().tolist() == [False, True, True] + [False] * 4
+
+
+def test_a_still_keeps_its_name(data, plain_model, where, tmp_path):
+    stills = tmp_path / "day 1.5"
+    for number, name in enumerate(["mouse7_a.png", "mouse7_b.JPG", "mouse8.bmp"]):
+        save_image(stills / name, read_frame(Frame(str(data / f"alone-test/000{number}.png"))))
+    run = chainsdask.detect(plain_model, stills, tmp_path / "run", **where)
+    paths = chainsdask.suggest(run.path, 3, tmp_path / "project", **where)
+    folder = tmp_path / "project/labeled-data/day 1.5"
+    assert paths == [folder / name for name in ("mouse7_a.png", "mouse7_b.JPG", "mouse8.png")]
+    assert paths[1].read_bytes() == (stills / "mouse7_b.JPG").read_bytes()
+    assert [name for *_, name in pd.read_hdf(folder / "machinelabels-iter0.h5").index] == [p.name for p in paths]
+    with pytest.raises(chainsdask.UsageError, match="no readable frame left"):
+        chainsdask.suggest(stills, 3, tmp_path / "project", **where)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPaths, command
 from chainsdask.core.errors import UsageError
+from chainsdask.core.labels import Labels
 from chainsdask.core.settings import given_settings
 from chainsdask.io.inputs import Inputs
 from chainsdask.io.labels import read_labels
@@ -51,7 +52,8 @@ def check_tracking(options: TrackOptions) -> tuple[RunRequest, Tracking]:
     if len(files) not in (1, len(paths)):
         raise UsageError(f"--boxes: give one file, or one for each of the {len(paths)} inputs")
     one_each = len(files) == len(paths)
-    starts = {path: _start(path, file, one_each) for path, file in zip(paths, itertools.cycle(files))}
+    labels = {file: read_labels([file]) for file in files}
+    starts = {path: _start(path, file, labels[file], one_each) for path, file in zip(paths, itertools.cycle(files))}
     tracking = Tracking(Settings(**given_settings(Settings, options.settings or {})), starts)
     header = RunHeader(
         identity={"tracker setting": vars(tracking.settings), "set of classes": tracking.names},
@@ -60,7 +62,7 @@ def check_tracking(options: TrackOptions) -> tuple[RunRequest, Tracking]:
         threshold=tracking.settings.threshold,
         reference=str(files[0].absolute()),
     )
-    inputs = Inputs(dict.fromkeys(sorted(starts)))
+    inputs = Inputs(dict.fromkeys(sorted(starts)), notes=[note for some in labels.values() for note in some.notes])
     request = RunRequest("track", Path(options.out).absolute(), header, inputs, boxes_key=lambda p: key_of(starts[p]))
     return request, tracking
 
@@ -74,9 +76,9 @@ def _sequence(path: Path) -> str:
     return os.path.realpath(path)
 
 
-def _start(path: str, file: Path, is_for_it_alone: bool) -> Start:
+def _start(path: str, file: Path, labels: Labels, is_for_it_alone: bool) -> Start:
     """A file that is for this input alone need not name it: its first frame with boxes is taken to be the input's."""
-    frames = {frame: some for frame, some in read_labels([file]).frames.items() if any(one.box for one in some)}
+    frames = {frame: some for frame, some in labels.frames.items() if any(one.box for one in some)}
     numbered = [(pair.number, pair.labelled) for pair in pair_frames(list(frames), [Source(path, still=False)])]
     if not numbered and is_for_it_alone:
         numbered = [(frame.number, frame) for frame in frames]

@@ -29,7 +29,7 @@ _LONGEST_GROUP, _FEWEST_GROUPS = 12, 20
 _OVERHANG = 0.1
 _SMALLEST_BOX, _NARROWEST_BOX = 4.0, 1 / 20
 _FRAMES_A_TASK = 64
-_MOST_NOTES = 5
+_MOST_NOTES, _MOST_OF_ONE_KIND = 20, 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,16 +82,18 @@ def inspect(labels: Labels, session: Session) -> Inspected:
     if labels.unlabelled:
         session.progress.say(f"skipped {len(labels.unlabelled)} empty rows: frames that are listed but not labelled")
     say_notes(labels.notes, session)
-    say_notes([f"{frame}: {reason}, so it is left out" for frame, reason in failures.items()], session)
-    say_notes(oddities, session)
+    say_notes(
+        [f"{frame}: {reason}, so it is left out" for frame, reason in failures.items()], session, _MOST_OF_ONE_KIND
+    )
+    say_notes(oddities, session, _MOST_OF_ONE_KIND)
     return Inspected(examples, {frame: fact.identity for frame, fact in readable.items()}, failures)
 
 
-def say_notes(notes: Sequence[str], session: Session) -> None:
-    for note in notes[:_MOST_NOTES]:
+def say_notes(notes: Sequence[str], session: Session, most: int = _MOST_NOTES) -> None:
+    for note in notes[:most]:
         session.progress.say(f"note: {note}")
-    if len(notes) > _MOST_NOTES:
-        session.progress.say(f"note: and {len(notes) - _MOST_NOTES} more like that")
+    if len(notes) > most:
+        session.progress.say(f"note: and {len(notes) - most} more like that")
 
 
 def look_over(frames: Sequence[Frame]) -> dict[Frame, _Readable | str]:

@@ -70,6 +70,8 @@ class Evaluation(NamedTuple):
 
 def check_comparable(labels: Labels, origin: str, header: RunHeader, sources: Sequence[Source]) -> list[Pair]:
     """The labelled frames that may be in a run of these sources. Raises if the two cannot be compared."""
+    if not labels.frames:
+        raise UsageError(f"{origin}: nothing is labelled there")
     names = header.subject_names
     known = labels.parts if header.finds == "parts" else labels.classes
     if header.finds != "tracks" and not set(known) & set(names):
@@ -78,7 +80,7 @@ def check_comparable(labels: Labels, origin: str, header: RunHeader, sources: Se
         )
     pairs = pair_frames(list(labels.frames), sources)
     if not pairs:
-        first = next(iter(labels.frames), "nothing")
+        first = next(iter(labels.frames))
         raise UsageError(
             f"{origin}: none of its labelled frames is in the run. Frames match by full path, never by name alone: "
             f"the labels begin with {first}, and the run with {sources[0].path}"

@@ -14,6 +14,7 @@ from chainsdask.io.inputs import Inputs
 from chainsdask.pipeline.aggregation import aggregate, require_unedited
 from chainsdask.pipeline.batches import Tally
 from chainsdask.pipeline.clusters.cluster import Where
+from chainsdask.pipeline.examples import say_notes
 from chainsdask.pipeline.planning import RunPlan, plan_run
 from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.pipeline.session import Session, writing
@@ -74,8 +75,7 @@ def carry_out(request: RunRequest, work: Work, where: Where) -> None:
         write_header(folder, "run", msgspec.structs.asdict(request.header))
         for inner in (LATEST, "sources"):
             sweep(folder / inner)
-        for note in request.inputs.notes:
-            session.progress.say(f"note: {note}")
+        say_notes(request.inputs.notes, session)
         earlier = StoredRun(folder)
         sources = identified(request.inputs.sources, request.boxes_key, earlier.sources, session)
         if earlier.sources and earlier.listing.code != code_digest():

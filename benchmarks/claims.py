@@ -7,6 +7,7 @@ import numpy as np
 from common import model_of, parser, row, some_labels, table
 
 from chainsdask.chains.keypoints.estimate import estimate_of
+from chainsdask.core import boxes
 from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
 from chainsdask.pipeline.clusters.tasks import call
@@ -23,18 +24,19 @@ VARIANTS = {
 
 def hits(model, shots, variants):
     """(variants, shots) shares of the wrists or hands that are within half a face. Each shot is searched once."""
-    detector, found = model.detector, []
+    trained = model.detector.model
+    found = []
     hands = [i for i, name in enumerate(model.names) if "wrist" in name or "hand" in name]
     for image, face, pose in shots:
-        look, evidence, own = detector.examine(image, face)
-        estimates = [
-            estimate_of(evidence, detector.memory, detector.springs, dataclasses.replace(detector.kernels, **how), True)
-            if how
-            else own
-            for how in variants
-        ]
-        errors = [np.linalg.norm(look.to_image(one.places) - pose, axis=1)[hands] for one in estimates]
-        found.append((np.array(errors) <= face[2] / 2).mean(1))
+        features, evidence, as_trained = model.detector.examine(image, face)
+        errors = []
+        for changes in variants:
+            estimate = as_trained
+            if changes:
+                params = dataclasses.replace(trained.params, **changes)
+                estimate = estimate_of(evidence, trained.bank, trained.springs, params, referenced=True)
+            errors.append(np.linalg.norm(features.to_image(estimate.pose) - pose, axis=1)[hands])
+        found.append((np.array(errors) <= boxes.widths(face) / 2).mean(1))
     return np.transpose(found)
 
 
@@ -54,17 +56,22 @@ def thinned(options, labels):
 
 def real(options):
     folder = options.data.resolve() / options.set
-    faces, test = read_labels([folder / "faces.json"]).frames, read_labels([thinned(options, folder / "test.json")])
-    shots = [(read_frame(frame), np.array(faces[frame][0].box), own[0].points) for frame, own in test.frames.items()]
+    faces = read_labels([folder / "faces.json"]).frames
+    test = read_labels([thinned(options, folder / "test.json")])
+    shots = [
+        (read_frame(frame), np.array(faces[frame][0].box), truth.points) for frame, (truth, *_) in test.frames.items()
+    ]
     videos = [os.path.dirname(frame.source) for frame in test.frames]
     videos = videos if len(set(videos)) > 1 else range(len(videos))
 
     def tried(name, variants=({},), **how):
-        labels, name = thinned(options, folder / "train.json"), f"claims-{options.set}-{options.every}-{name}"
+        labels = thinned(options, folder / "train.json")
+        name = f"claims-{options.set}-{options.every}-{name}"
         return call(hits, (model_of(options, name, labels, reference=folder / "faces.json", **how), shots, variants))
 
     for choice in options.presets:
-        preset, settings = "paper" if choice == "paper" else None, SETTINGS[choice]
+        preset = "paper" if choice == "paper" else None
+        settings = SETTINGS[choice]
         table(f"{options.set}, {choice}", "within half a face", "gain over star")
         results = dict(zip(VARIANTS, tried(f"{preset}-links", VARIANTS.values(), preset=preset, settings=settings)))
         # The preset's widths are chosen with no links, so its chains of one feature are its star model.
@@ -73,7 +80,8 @@ def real(options):
         name, how = ("star", {"method": "star"}) if preset else ("M = 4", {})
         unselected = settings | {"selection": "all"}
         results[f"{name}, no selection"] = tried(f"{preset}-all", preset=preset, settings=unselected, **how)[0]
-        results |= {} if preset else {"limbs in place of those links": tried("limbs", settings=LIMBS)[0]}
+        if not preset:
+            results["limbs in place of those links"] = tried("limbs", settings=LIMBS)[0]
         row("star", interval(star, videos), "")
         for name, found in results.items():
             row(name, interval(found, videos), interval(found - star, videos, "+"))
@@ -81,7 +89,8 @@ def real(options):
 
 def composed(options):
     """Training shows nearly straight arms and whole hands. Both models see local patches, as in the paper."""
-    rng, straight = np.random.default_rng(0), (-0.3, 0.3)
+    rng = np.random.default_rng(0)
+    straight = (-0.3, 0.3)
     labels = options.work / "straight-arms.json"
     if not labels.exists():
         synthetic.save_scenes([synthetic.people(rng, bends=straight) for _ in range(100)], labels)

@@ -21,12 +21,14 @@ def model_for(options, name):
 
 def outcomes(options, name):
     """The parts, and for each test frame and part, its score, whether it is right, and whether it is visible."""
-    model, faces = model_for(options, name), options.data / name / "faces.json"
-    boxed, found = read_labels([faces]).frames if faces.exists() else {}, []
+    model = model_for(options, name)
+    faces = options.data / name / "faces.json"
+    boxed = read_labels([faces]).frames if faces.exists() else {}
+    found = []
     for frame, (truth, *_) in read_labels([options.data / name / "test.json"]).frames.items():
         rows = call(model.rows, (read_frame(frame), np.array([boxed[frame][0].box]) if boxed else None, Scan()))
         errors = np.linalg.norm(points_of(rows) - truth.points, axis=1)
-        found.append([rows["score"], errors <= rows["tolerance"], np.isfinite(truth.points[:, 0])])
+        found.append([rows["score"], errors <= rows["tolerance"], np.isfinite(truth.points).all(1)])
     return model.names, *np.swapaxes(found, 0, 1)
 
 
@@ -52,13 +54,17 @@ def link(options):
     """A jump is over three tolerances from both its neighbours in time, which are within one of each other."""
     table("video", "points", "one-frame jumps", "with --link")
     for name in ("openfield", "mirror-mouse"):
-        model, video, jumps = model_for(options, name), next(options.data.glob(f"{name}/videos/*.mp4")), []
+        model = model_for(options, name)
+        video = next(options.data.glob(f"{name}/videos/*.mp4"))
+        jumps = []
         for linked in (False, True):
             shutil.rmtree(options.work / "run", ignore_errors=True)
             rows = chainsdask.detect(model, video, options.work / "run", link=linked, quiet=True).table()
             path = (rows["x"] + 1j * rows["y"]).to_numpy().reshape(-1, len(model.names)) / model.chosen["tolerance"]
             steps = np.abs(np.diff(path, axis=0))
-            jumps.append(int(((np.minimum(steps[1:], steps[:-1]) > 3) & (np.abs(path[2:] - path[:-2]) < 1)).sum()))
+            is_far_from_both = np.minimum(steps[1:], steps[:-1]) > 3
+            comes_back = np.abs(path[2:] - path[:-2]) < 1
+            jumps.append(int((is_far_from_both & comes_back).sum()))
         row(name, path.size, *jumps)
 
 

@@ -1,38 +1,59 @@
-"""From descriptors to the vectors that the index holds, and to the gates that say which are worth a search.
+"""From descriptors to the vectors that the index holds, and to the logits that say which are worth a search.
 
-Half of a vector is the descriptor's principal components. The other half comes from a small network, which was taught
-to tell where the targets lie from a feature. Each half alone finds worse neighbours than the two together.
+Half of a vector is the descriptor's principal components. The other half is an embedding from a small network, which
+was taught to tell where the targets lie from a feature. Each half alone finds worse neighbours than the two together.
 """
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from chainsdask.core.method import Bundle
-from chainsdask.index.vectors import DIMENSIONS, quantised
+from chainsdask.core.storable import Record
+from chainsdask.features.quantisation import quantise
 from chainsdask.networks.perceptron import Perceptron
-
-LEARNED = DIMENSIONS // 2
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-6))
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / (lengths[:, None] + np.float32(1e-6))
 
 
-class Encoder:
-    """The arrays from `learning.fit_encoder`. With no network among them, vectors are principal components alone."""
+class EncodedFeatures(NamedTuple):
+    points: np.ndarray
+    """(n, 2) in the view's pixels."""
+    descriptors: np.ndarray
+    """(n, length)"""
+    embeddings: np.ndarray
+    """(n, embedding length)"""
+    logits: np.ndarray
+    """(n, logits) that the feature is near each target. A model of parts has one more, for the body."""
 
-    def __init__(self, arrays: Bundle) -> None:
-        self._mean, self._components = arrays["mean"], arrays["components"]
-        self._network = Perceptron(arrays)
+    def only(self, which: np.ndarray) -> "EncodedFeatures":
+        return EncodedFeatures(*(array[which] for array in self))
 
-    @property
-    def gates(self) -> int:
-        return len(self._network.layers[-1][1]) - LEARNED
 
-    def respond(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The learned half of each vector, and the (n, gates) log odds that the feature is near each target."""
-        signal = self._network(descriptors) if self._network.layers else descriptors[:, :0]
-        return signal[:, :LEARNED], signal[:, LEARNED:]
+@dataclass(frozen=True, eq=False)
+class Encoder(Record):
+    mean: np.ndarray
+    """(length,) of the descriptors."""
+    components: np.ndarray
+    """(length, 64 less the embedding's length)"""
+    network: Perceptron | None
+    """Gives the embedding, and then the logits. With none, both are empty, and every feature is searched for."""
+    embedding_length: int
+    steps: int
+    """Quantisation steps to a vector's unit of length."""
 
-    def vectors(self, descriptors: np.ndarray, learned: np.ndarray) -> np.ndarray:
-        plain = unit_rows((descriptors - self._mean) @ self._components)
-        return quantised(np.hstack([plain, unit_rows(learned)]) * np.float32(0.5**0.5) if learned.shape[1] else plain)
+    def encode(self, points: np.ndarray, descriptors: np.ndarray) -> EncodedFeatures:
+        outputs = descriptors[:, :0] if self.network is None else self.network(descriptors)
+        embeddings = outputs[:, : self.embedding_length]
+        logits = outputs[:, self.embedding_length :]
+        return EncodedFeatures(points, descriptors, embeddings, logits)
+
+    def vectors(self, features: EncodedFeatures) -> np.ndarray:
+        """(n, 64) signed bytes: [unit((descriptor - mean) components), unit(embedding)] / sqrt(2)."""
+        vectors = unit_rows((features.descriptors - self.mean) @ self.components)
+        if self.network is not None:
+            vectors = np.hstack([vectors, unit_rows(features.embeddings)]) * np.float32(0.5**0.5)
+        return quantise(vectors, self.steps)

@@ -1,113 +1,80 @@
-"""Fitting the encoder.
+"""The training flow that parts and whole objects share: extract samples, fit the encoder, embed, and build the bank.
 
-The network's learned half must say, through one linear layer, in which cell of a small grid each target lies from the
-feature. The cells grow with distance, so features close to a target are told apart finely. That layer is then dropped.
+It makes several models at once from the same samples: one of all the frames, to keep, and one without the held-out
+frames, to validate with.
 """
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
-import numpy as np
+from chainsdask.chains.bank_building import BankChunk, BankView, build_bank
+from chainsdask.chains.encoder import Encoder
+from chainsdask.chains.encoder_training import EncoderConfig, EncoderSamples, LabelledFeatures, fit_encoder
+from chainsdask.chains.feature_bank import FeatureBank
+from chainsdask.chains.selection import Selection
+from chainsdask.core.method import TaskRunner
+from chainsdask.core.storable import in_memory
 
-from chainsdask.chains.encoder import LEARNED
-from chainsdask.core.jit import kernel
-from chainsdask.core.method import Bundle, stacked_of
-from chainsdask.index.vectors import DIMENSIONS
-from chainsdask.networks.perceptron import Trainee, course, sample_of, stored_small
-from chainsdask.training.calibration import logistic
-
-_SECOND_WIDTH = 128
-# A unit vector's entries vary by 0.2: this brings them to the scale of the weights.
-_OUTPUT_GAIN = np.float32(6)
-_GRID = 7
-_CELLS = _GRID * _GRID + 1
+# The encoder that mines has this many times fewer steps: it need only tell the plainest background from the rest.
+_MINER_SHORTENING = 4
 
 
-def lesson_of(descriptors: Sequence[np.ndarray], offsets: Sequence[np.ndarray], gates: Sequence[np.ndarray]) -> Bundle:
-    """Features to learn from, with their (n, targets, 2) offsets (NaN if none) and (n, gates) truths, stored small."""
-    return {
-        "descriptors": stored_small(np.concatenate(descriptors)),
-        "offsets": np.concatenate(offsets).astype(np.float16),
-        "gates": np.concatenate(gates),
-    }
+class FeatureSource(Protocol):
+    """One task's share of the labelled frames."""
+
+    def labelled_features(self, miner: Encoder | None) -> Iterator[LabelledFeatures]:
+        """For the encoder to learn from. Those of the background may be the ones that mislead a `miner`."""
+
+    def bank_views(self, encoder: Encoder) -> Iterator[BankView]: ...
 
 
-def taught_rows(lessons: Sequence[Bundle], key: str, spared: Sequence[int]) -> np.ndarray:
-    """The lessons' array `key`, end to end, without the rows whose `owners` are `spared`."""
-    if not spared:
-        return stacked_of(lessons, key).whole()
-    return np.concatenate([lesson[key][~np.isin(lesson["owners"], spared)] for lesson in lessons])
+class ModelFrames(NamedTuple):
+    """What one model learns from."""
+
+    left_out: Sequence[int]
+    """The owners of the samples that its encoder may not see."""
+    bank_sources: Sequence[FeatureSource]
 
 
-def fit_encoder(
-    lessons: Sequence[Bundle], steps: int, width: int, spared: Sequence[int] = (), dropout: float = 0.0
-) -> Bundle:
-    """The arrays of an `Encoder`. With no `steps`, it has no network."""
-    descriptors = taught_rows(lessons, "descriptors", spared)
-    sample = sample_of(descriptors)
-    mean = sample.mean(0)
-    sample -= mean
-    variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
-    kept = DIMENSIONS - LEARNED if steps else DIMENSIONS
-    components = axes[:, -kept:] / (np.abs(variances[-kept:]) + 1e-8) ** 0.25  # Half whitened.
-    arrays = {"mean": mean, "components": components.astype(np.float32), "layers": 0}
-    if not steps:
-        return arrays
-    places = cell_places(taught_rows(lessons, "offsets", spared).astype(np.float32))
-    gates, rng = taught_rows(lessons, "gates", spared), np.random.default_rng(0)
-    body, head = networks_for(descriptors.shape[1], width, places.shape[1], gates.shape[1], rng)
-    for rows, signal, rate in course(descriptors, mean, steps, rng, dropout):
-        differentiate(body, head, signal, places[rows], gates[rows])
-        body.descend(rate)
-        head.descend(rate)
-    return {**arrays, **body.arrays(mean)}
+class Learned(NamedTuple):
+    encoder: Encoder
+    bank: FeatureBank
 
 
-def networks_for(
-    inputs: int, width: int, targets: int, gates: int, rng: np.random.Generator
-) -> tuple[Trainee, Trainee]:
-    """The encoder's network, and the layer from its learned half to the cells."""
-    body = Trainee((inputs, width, _SECOND_WIDTH, LEARNED + gates), rng)
-    head = Trainee((LEARNED, targets * _CELLS), rng)
-    head.weights[0] *= 0.2
-    head.biases[0][_CELLS - 1 :: _CELLS] = 5  # Most targets are far from most features.
-    return body, head
+def learn(
+    sample_sources: Sequence[FeatureSource],
+    models: Sequence[ModelFrames],
+    config: EncoderConfig,
+    selection: Selection,
+    runner: TaskRunner,
+    *,
+    keep_samples: bool = False,
+    mine_negatives: bool = False,
+) -> list[Learned]:
+    """An encoder and a bank for each of `models`. With `keep_samples`, a later training can reuse the samples."""
+    jobs = [(source, None) for source in sample_sources]
+    samples = runner.map("extract features", extract_samples, jobs, keep=keep_samples)
+    if mine_negatives and config.steps:
+        # Every model gets these samples, so the miner may see only what they all may.
+        left_out = sorted({owner for model in models for owner in model.left_out})
+        brief = dataclasses.replace(config, steps=config.steps // _MINER_SHORTENING)
+        (miner,) = runner.map("fit a first encoder", fit_encoder, [(samples, brief, left_out)])
+        mined = runner.map("mine hard negatives", extract_samples, [(source, miner) for source in sample_sources])
+        samples = samples + mined
+    encoders = runner.map("fit the encoder", fit_encoder, [(samples, config, model.left_out) for model in models])
+    learned = []
+    for model, encoder in zip(models, encoders):
+        chunks = runner.map("embed features", _embed, [(source, encoder) for source in model.bank_sources])
+        learned.append(Learned(encoder, build_bank(chunks, selection, runner)))
+    return learned
 
 
-def differentiate(body: Trainee, head: Trainee, signal: np.ndarray, places: np.ndarray, gates: np.ndarray) -> None:
-    """Set their `slopes` to the gradient of the batch's cross-entropy, over the cells and over the gates."""
-    output = body.forward(signal)
-    length = np.linalg.norm(output[:, :LEARNED], axis=1, keepdims=True) + np.float32(1e-6)
-    direction = output[:, :LEARNED] / length
-    errors = head.forward(direction * _OUTPUT_GAIN)
-    np.exp(errors, out=errors)
-    _cell_errors(errors.reshape(-1, _CELLS), places.reshape(-1, 2))
-    head.backward(errors)
-    slope = errors @ head.weights[0].T * _OUTPUT_GAIN
-    slope = (slope - direction * np.einsum("ij,ij->i", slope, direction)[:, None]) / length
-    body.backward(np.hstack([slope, logistic(output[:, LEARNED:]) - gates]))
+def extract_samples(source: FeatureSource, miner: Encoder | None) -> EncoderSamples:
+    if miner is not None:
+        miner = in_memory(miner)
+    return EncoderSamples.of(list(source.labelled_features(miner)))
 
 
-def cell_places(offsets: np.ndarray) -> np.ndarray:
-    """Offsets in units, as fractional grid cells: 0.25 units a cell at the centre, reaching 1.5 units out."""
-    return np.arcsinh(offsets * np.float32(3.6)) * np.float32(1.25) + np.float32((_GRID - 1) / 2)
-
-
-@kernel
-def _cell_errors(odds: np.ndarray, places: np.ndarray) -> None:
-    """Turn each row of odds into its softmax less the bilinearly spread truth. The last cell is "elsewhere"."""
-    for i in range(len(odds)):
-        total = np.float32(0)
-        for cell in range(_CELLS):
-            total += odds[i, cell]
-        total = np.float32(1) / total
-        for cell in range(_CELLS):
-            odds[i, cell] *= total
-        x, y, rest = places[i, 0], places[i, 1], 1.0
-        if -1 < x < _GRID and -1 < y < _GRID:
-            left, top = int(x + 1) - 1, int(y + 1) - 1
-            for v in range(max(top, 0), min(top + 2, _GRID)):
-                for u in range(max(left, 0), min(left + 2, _GRID)):
-                    share = (1 - abs(x - u)) * (1 - abs(y - v))
-                    odds[i, v * _GRID + u] -= share
-                    rest -= share
-        odds[i, _CELLS - 1] -= rest
+def _embed(source: FeatureSource, encoder: Encoder) -> BankChunk:
+    return BankChunk.of(list(source.bank_views(in_memory(encoder))))

@@ -13,18 +13,18 @@ from chainsdask.core.settings import Degrees, Positive
 @dataclass(frozen=True)
 class TrainingBudget:
     views: int
-    """Copies that the encoder learns from."""
+    """Augmented views that the encoder learns from."""
     steps: int
-    """Batches that its network is trained on."""
+    """Minibatches that its network is trained on."""
     rows: int
-    """Features to remember, if one or two copies of everything labelled give fewer."""
+    """Features in the bank, if one or two views of everything labelled give fewer."""
     width: int = 128
     """Units in its network's first layer."""
 
 
 @dataclass(frozen=True)
 class ChainSettings:
-    """What a user may fix. `Kernels`, `TrainingBudget` and the recipes say what each means."""
+    """What a user may fix. `InferenceParams`, `TrainingBudget` and the feature configs say what each means."""
 
     rotation: Degrees | None = None
     mirror: bool | None = None

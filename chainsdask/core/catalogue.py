@@ -1,35 +1,55 @@
-"""The methods, by name. Each is a module that fits `method`, and is imported only when used."""
+"""The methods and the feature extractors, by name, with what each can do. Nothing here imports them."""
 
-import importlib
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Literal, NamedTuple
 
-from chainsdask.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from chainsdask.core.method import Method
+Finds = Literal["parts", "objects"]
 
 FACE = "face"
 """The reference that an off-the-shelf detector finds."""
-SIFT, NETWORK = "sift", "network"
+SIFT = "sift"
+NETWORK = "network"
+PAPER = "paper"
 
 
-class Entry(NamedTuple):
-    module: str
-    finds: tuple[str, ...]
+class MethodEntry(NamedTuple):
+    """`pipeline.methods.method_for` gives the method itself."""
+
+    finds: tuple[Finds, ...]
     presets: tuple[str, ...] = ()
-    takes_backbone: bool = False
+    takes_extractors: bool = False
+    """Whether --descriptor chooses its features."""
 
 
 METHODS = {
-    "chains": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",), takes_backbone=True),
-    "star": Entry("chainsdask.chains.method", ("parts", "objects"), ("paper",), takes_backbone=True),
-    "tree": Entry("chainsdask.pictorial.mixture.method", ("parts",)),
-    "hog": Entry("chainsdask.pictorial.dpm.method", ("objects",)),
-    "dpm": Entry("chainsdask.pictorial.dpm.method", ("objects",)),
+    "chains": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True),
+    "star": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True),
+    "tree": MethodEntry(("parts",)),
+    "hog": MethodEntry(("objects",)),
+    "dpm": MethodEntry(("objects",)),
 }
 
 
-def method_named(name: str) -> "Method":
-    if name not in METHODS:
-        raise UsageError(f"no method is called {name!r}; the methods are {', '.join(METHODS)}")
-    return importlib.import_module(METHODS[name].module)
+class ExtractorEntry(NamedTuple):
+    location: str
+    """MODULE:CLASS, of a `features.extractor.FeatureExtractor`."""
+    joined_with: tuple[str, ...] = ()
+    """The extractors whose descriptors follow its own."""
+    settings: tuple[str, ...] = ()
+    """The names of the user's settings that are for it."""
+    weights: str | None = None
+    """The pretrained weights that it needs, unless the setting `backbone` names others."""
+    parts_only_because: str | None = None
+    """Why it is refused for whole objects, if it is."""
+
+
+EXTRACTORS = {
+    SIFT: ExtractorEntry("chainsdask.features.sift_extractor:SiftExtractor"),
+    NETWORK: ExtractorEntry(
+        "chainsdask.networks.dinov2_extractor:Dinov2Extractor",
+        joined_with=(SIFT,),
+        settings=("backbone", "tokens"),
+        weights="facebook/dinov2-small",
+        parts_only_because="the backbone would have to see every frame whole at every size, which takes too long",
+    ),
+}
+"""The choices of --descriptor."""

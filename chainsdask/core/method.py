@@ -5,18 +5,17 @@ A method is a module that fits `Method`. It sees images and arrays, and never Da
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple, cast
+from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
 
 import numpy as np
 
 from chainsdask.core import poses
+from chainsdask.core.catalogue import SIFT, Finds
 from chainsdask.core.labels import Instance
 from chainsdask.core.storable import Packed, Record, Stacked, in_memory
 
 Bundle = Mapping[str, Any]
 """Named values, each an array or something that JSON can hold."""
-
-Finds = Literal["parts", "objects"]
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -34,6 +33,13 @@ class Example:
     """(n, 4) boxes that chains start from."""
 
 
+class Weights(Protocol):
+    """A pretrained network's weights, which travel to a worker unread. Their `str` says where they are."""
+
+    def read(self) -> Mapping[str, np.ndarray]:
+        """The arrays, under their published names."""
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """All that a method learns from. `parts` is empty when the labels are boxes."""
@@ -44,8 +50,10 @@ class TrainingSet:
     method: str = "chains"
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    backbone: Callable[[], Bundle] | None = None
-    """Gives the arrays of a pretrained `Backbone`, whose features are to join the descriptors."""
+    descriptor: str = SIFT
+    """The name of a feature extractor in the catalogue."""
+    backbone: Weights | None = None
+    """Pretrained weights, if that extractor needs them."""
     earlier: Mapping[str, Any] = field(default_factory=dict)
     """The `plan` of a model that was trained in the same way on most of these frames."""
     mirror_order: tuple[int, ...] | None = None

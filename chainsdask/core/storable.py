@@ -7,8 +7,9 @@ A record is a frozen dataclass that derives from `Record`. Each field is one of:
     a sequence of arrays or of records         its length is stored as NAME, and its items as NAME.0, NAME.1, ...
     anything else that msgspec makes JSON of   numbers, text, tuples, and dataclasses of settings
 
-Any of them may be optional. A record that comes from a store reads an array each time that it is asked for one, and
-travels to a worker as a reference to the store. `in_memory` reads it once, for work that asks often.
+Any of them may be optional. An array that is optional or in a sequence is read along with its record, so a large one
+belongs in a record of its own. Otherwise, a record that comes from a store reads an array each time that it is asked
+for one, and travels to a worker as a reference to the store. `in_memory` reads it once, for work that asks often.
 """
 
 import dataclasses
@@ -79,6 +80,32 @@ class Packed:
         return in_memory(restore(kind, self.fields))
 
 
+@dataclasses.dataclass(frozen=True)
+class _Subset(Mapping[str, Any]):
+    """The fields whose names start with `prefix`, under the rest of their names. They are read when asked for."""
+
+    fields: Fields
+    prefix: str
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[self.prefix + name]
+
+    def __contains__(self, name: object) -> bool:
+        return f"{self.prefix}{name}" in self.fields
+
+    def __iter__(self) -> Iterator[str]:
+        return (name.removeprefix(self.prefix) for name in self.fields if name.startswith(self.prefix))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def referred_to(self) -> Fields:
+        """With each array replaced by where it is kept."""
+        return {
+            name: Stacked([(self, name)]) if isinstance(value, np.ndarray) else value for name, value in self.items()
+        }
+
+
 def stacked(records: Sequence[Record], name: str) -> np.ndarray:
     """The array `name` of each record, end to end, as a field for a new record.
 
@@ -123,15 +150,20 @@ def flatten(record: Record) -> dict[str, Any]:
 def _flattened(name: str, value: Any, kind: Any) -> dict[str, Any]:
     if value is None or kind is np.ndarray:
         return {name: value}
-    if isinstance(value, Record | Packed):
-        inner = flatten(value) if isinstance(value, Record) else value.fields
-        return {f"{name}.{key}": entry for key, entry in inner.items()}
+    if isinstance(value, Record):
+        return _prefixed(name, flatten(value))
+    if isinstance(value, Packed):
+        return _prefixed(name, value.fields.referred_to() if isinstance(value.fields, _Subset) else value.fields)
     if item_kind := _item_type(kind):
         fields = {name: len(value)}
         for position, item in enumerate(value):
             fields |= _flattened(f"{name}.{position}", item, item_kind)
         return fields
     return {name: msgspec.to_builtins(value, enc_hook=np.generic.item)}
+
+
+def _prefixed(prefix: str, fields: Fields) -> dict[str, Any]:
+    return {f"{prefix}.{name}": value for name, value in fields.items()}
 
 
 def restore(kind: type[_Record], fields: Fields, prefix: str = "") -> _Record:
@@ -153,7 +185,7 @@ def _restored(kind: Any, fields: Fields, name: str) -> Any:
         if kind is np.ndarray:
             return _whole(fields[name])
         if kind is Packed:
-            return Packed({key.removeprefix(f"{name}."): fields[key] for key in fields if key.startswith(f"{name}.")})
+            return Packed(_Subset(fields, f"{name}."))
         if _is_record(kind):
             return restore(kind, fields, f"{name}.")
         if item_kind := _item_type(kind):

@@ -1,35 +1,38 @@
 """Pretrained weights, from Hugging Face by name or from a folder."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
-from chainsdask.core.errors import UsageError
-from chainsdask.core.method import Bundle
-from chainsdask.io.frames import fingerprint
-from chainsdask.networks.dinov2 import backbone_arrays
+import numpy as np
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
+from chainsdask.core.errors import UsageError
+from chainsdask.io.frames import fingerprint
+
 _FILE = "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
-class Weights:
-    """Reads a backbone on a worker. The fingerprint makes stored work stale when the file changes."""
+class WeightsFile:
+    """Fits `core.method.Weights`. The fingerprint makes stored work stale when the file changes."""
 
     path: Path
     fingerprint: str
 
-    def __call__(self) -> Bundle:
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self) -> Mapping[str, np.ndarray]:
         from safetensors import SafetensorError
         from safetensors.numpy import load_file
 
         try:
-            return backbone_arrays(load_file(self.path))
+            return load_file(self.path)
         except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-            raise UsageError(f"{self.path}: not the weights of a DINOv2 model ({error!r})") from None
+            raise UsageError(f"{self.path}: it cannot be read as a network's weights ({error!r})") from None
 
 
-def find_weights(name: str) -> Weights:
+def find_weights(name: str) -> WeightsFile:
     """The weights in the folder `name`, or else those of that name on Hugging Face, which are downloaded once."""
     try:
         import safetensors  # noqa: F401
@@ -43,4 +46,4 @@ def find_weights(name: str) -> Weights:
         raise UsageError(f"backbone {name}: not a folder, and not to be had from Hugging Face: {cause}") from None
     if not path.is_file():
         raise UsageError(f"backbone {name}: there is no {_FILE} in that folder")
-    return Weights(path, fingerprint(str(path)))
+    return WeightsFile(path, fingerprint(str(path)))

@@ -1,123 +1,171 @@
 """A frozen vision transformer, DINOv2 (Oquab et al. 2023), as plain matrix products on its stored weights.
 
 A transformer takes any subset of a picture's tokens, so only those that may show the subject are paid for. GELU is its
-tanh approximation, and position codes are resampled bicubically, as in the original.
+tanh approximation, and position embeddings are resampled bicubically, as in the original.
 """
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from chainsdask.core.method import Bundle
+from chainsdask.core.storable import Record
+from chainsdask.networks.perceptron import Linear
 
-TOKEN = 14
-"""Pixels to the side of a token."""
+_TOKEN_SIDE = 14
+_HEAD_WIDTH = 64
+# Of ImageNet's colours, which the published weights expect to be standardised.
+_PIXEL_MEAN = np.array([0.485, 0.456, 0.406])
+_PIXEL_SPREAD = np.array([0.229, 0.224, 0.225])
 # Attention costs the square of the tokens that it sees, so a larger grid is taken in tiles of this side.
-_TILE = 32
-_HEAD = 64
-_MEAN, _SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_TILE_SIDE = 32
 
 
-def backbone_arrays(published: Mapping[str, np.ndarray]) -> Bundle:
-    """The arrays of a `Backbone` from published weights, with every scaling folded in."""
+@dataclass(frozen=True, eq=False)
+class Block(Record):
+    """x += attention(norm(x)), then x += mlp(norm(x)). The norms' gains and the layer scales are in the weights."""
 
-    def layer(name: str) -> tuple[np.ndarray, np.ndarray]:
-        return published[f"{name}.weight"].T.astype(float), published[f"{name}.bias"].astype(float)
-
-    def after_norm(norm: str, weights: np.ndarray, biases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gains, shifts = layer(norm)
-        return gains[:, None] * weights, biases + shifts @ weights
-
-    kernel = published["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
-    codes, width = published["embeddings.position_embeddings"][0], kernel.shape[-1]
-    side, bias = round((len(codes) - 1) ** 0.5), published["embeddings.patch_embeddings.projection.bias"]
-    arrays = {
-        "embedding": (kernel / (255 * _SPREAD[:, None])).reshape(-1, width),
-        "codes": codes[1:].reshape(side, side, width) + bias - (kernel * (_MEAN / _SPREAD)[:, None]).sum((0, 1, 2)),
-        "gains": np.array(layer("layernorm")),
-        "summary": published["embeddings.cls_token"][0] + codes[0],
-    }
-    if kernel.shape[0] != TOKEN or "embeddings.register_tokens" in published:
-        raise ValueError("it has registers, or patches of another size")
-    depth = sum(key.endswith(".norm1.weight") for key in published)
-    for i in range(depth):
-        block = f"encoder.layer.{i}"
-        query, key, value = (layer(f"{block}.attention.attention.{name}") for name in ("query", "key", "value"))
-        asking = (np.concatenate([q / _HEAD**0.5, k, v], -1) for q, k, v in zip(query, key, value))
-        gains = [published[f"{block}.layer_scale{n}.lambda1"] for n in (1, 2)]
-        layers = {
-            "ask": after_norm(f"{block}.norm1", *asking),
-            "mix": tuple(array * gains[0] for array in layer(f"{block}.attention.output.dense")),
-            "widen": after_norm(f"{block}.norm2", *layer(f"{block}.mlp.fc1")),
-            "narrow": tuple(array * gains[1] for array in layer(f"{block}.mlp.fc2")),
-        }
-        for name, (weights, biases) in layers.items():
-            arrays[f"{name}{i}"] = np.vstack([weights, biases])
-    return {key: np.ascontiguousarray(array, np.float32) for key, array in arrays.items()} | {"depth": depth}
+    query_key_value: Linear
+    projection: Linear
+    mlp_in: Linear
+    mlp_out: Linear
 
 
-class Backbone:
-    def __init__(self, arrays: Bundle) -> None:
-        self._arrays = dict(arrays)
-        self.width: int = self._arrays["summary"].shape[1]
+@dataclass(frozen=True, eq=False)
+class Backbone(Record):
+    token_side: int
+    """In pixels."""
+    head_width: int
+    patch_embedding: np.ndarray
+    """(3 side^2, width), for RGB bytes."""
+    position_embeddings: np.ndarray
+    """(rows, rows, width), with the patch embedding's bias."""
+    class_token: np.ndarray
+    """(1, width)"""
+    blocks: tuple[Block, ...]
+    final_gains: np.ndarray
+    """(width,)"""
+    final_shifts: np.ndarray
+    """(width,)"""
 
     def tokens(self, picture: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """(n, width) features for the `wanted` (rows, columns) tokens of an RGB picture."""
+        """(n, width) features for the `wanted` (rows, columns) tokens of an RGB picture, in reading order."""
         rows, columns = wanted.shape
-        patches = picture.reshape(rows, TOKEN, columns, TOKEN, 3).swapaxes(1, 2)
-        order, found = np.cumsum(wanted).reshape(wanted.shape) - 1, np.empty((wanted.sum(), self.width), np.float32)
-        for down in np.array_split(np.arange(rows), -(-rows // _TILE)):
-            for across in np.array_split(np.arange(columns), -(-columns // _TILE)):
+        patches = picture.reshape(rows, self.token_side, columns, self.token_side, 3).swapaxes(1, 2)
+        places = np.cumsum(wanted).reshape(wanted.shape) - 1
+        features = np.empty((wanted.sum(), self.class_token.shape[1]), np.float32)
+        for down in np.array_split(np.arange(rows), math.ceil(rows / _TILE_SIDE)):
+            for across in np.array_split(np.arange(columns), math.ceil(columns / _TILE_SIDE)):
                 y, x = np.nonzero(wanted[np.ix_(down, across)])
-                signal = patches[down[y], across[x]].reshape(len(y), 3 * TOKEN**2) @ self._arrays["embedding"]
-                signal += self._codes(len(down), len(across))[y, x]
-                found[order[down[y], across[x]]] = self._transform(np.vstack([self._arrays["summary"], signal]))[1:]
-        return found
+                pixels = patches[down[y], across[x]].reshape(len(y), len(self.patch_embedding))
+                embedded = pixels @ self.patch_embedding
+                embedded += self._positions(len(down), len(across))[y, x]
+                transformed = self._transform(np.vstack([self.class_token, embedded]))
+                features[places[down[y], across[x]]] = transformed[1:]
+        return features
 
-    def _codes(self, rows: int, columns: int) -> np.ndarray:
-        codes = self._arrays["codes"]
-        down, across = (_resampling(len(codes), length) for length in (rows, columns))
-        return across @ np.tensordot(down, codes, 1)
+    def _positions(self, rows: int, columns: int) -> np.ndarray:
+        down = _resampling(len(self.position_embeddings), rows)
+        across = _resampling(len(self.position_embeddings), columns)
+        return across @ np.tensordot(down, self.position_embeddings, 1)
 
-    def _transform(self, signal: np.ndarray) -> np.ndarray:
-        mixed = np.empty((len(signal), self.width // _HEAD, _HEAD), np.float32)
-        for i in range(self._arrays["depth"]):
-            queries, keys, values = np.split(self._layer(f"ask{i}", _normed(signal)), 3, axis=1)
-            for head in range(mixed.shape[1]):
-                own = slice(head * _HEAD, (head + 1) * _HEAD)
-                attention = keys[:, own] @ queries[:, own].T
-                attention -= attention.max(0)
-                # The floor keeps the products clear of slow, subnormal numbers.
-                np.exp(np.maximum(attention, -30, out=attention), out=attention)
-                mixed[:, head] = attention.T @ values[:, own] / attention.sum(0)[:, None]
-            signal += self._layer(f"mix{i}", mixed.reshape(signal.shape))
-            signal += self._layer(f"narrow{i}", _gelu(self._layer(f"widen{i}", _normed(signal))))
-        return _normed(signal) * self._arrays["gains"][0] + self._arrays["gains"][1]
+    def _transform(self, tokens: np.ndarray) -> np.ndarray:
+        for block in self.blocks:
+            tokens += block.projection(self._attention(block.query_key_value(_standardised(tokens))))
+            tokens += block.mlp_out(_gelu(block.mlp_in(_standardised(tokens))))
+        return _standardised(tokens) * self.final_gains + self.final_shifts
 
-    def _layer(self, name: str, signal: np.ndarray) -> np.ndarray:
-        output = signal @ self._arrays[name][:-1]
-        output += self._arrays[name][-1]
-        return output
+    def _attention(self, query_key_value: np.ndarray) -> np.ndarray:
+        """softmax(Q K') V for each head, from (n, 3 width) to (n, width). Q already has its factor of 1 / sqrt(d)."""
+        queries, keys, values = np.split(query_key_value, 3, axis=1)
+        attended = np.empty(values.shape, np.float32)
+        for start in range(0, values.shape[1], self.head_width):
+            head = slice(start, start + self.head_width)
+            weights = keys[:, head] @ queries[:, head].T
+            weights -= weights.max(0)
+            np.maximum(weights, -30, out=weights)  # Keeps the products clear of slow, subnormal numbers.
+            np.exp(weights, out=weights)
+            attended[:, head] = weights.T @ values[:, head] / weights.sum(0)[:, None]
+        return attended
 
 
 def _resampling(old: int, new: int) -> np.ndarray:
+    """(new, old): bicubic interpolation as a matrix."""
     return cv2.resize(np.eye(old, dtype=np.float32), (old, new), interpolation=cv2.INTER_CUBIC)
 
 
-def _normed(signal: np.ndarray) -> np.ndarray:
-    centred = signal - signal.mean(1, keepdims=True)
-    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / signal.shape[1] + np.float32(1e-6))[:, None]
+def _standardised(tokens: np.ndarray) -> np.ndarray:
+    """Layer normalisation, without its gains and shifts."""
+    centred = tokens - tokens.mean(1, keepdims=True)
+    variances = np.einsum("ij,ij->i", centred, centred) / tokens.shape[1]
+    centred /= np.sqrt(variances + np.float32(1e-6))[:, None]
     return centred
 
 
-def _gelu(signal: np.ndarray) -> np.ndarray:
-    gate = signal * signal
-    gate *= np.float32(0.0356774)
-    gate += np.float32(0.7978846)
-    gate *= signal
-    np.tanh(gate, out=gate)
-    gate += 1
-    gate *= np.float32(0.5)
-    gate *= signal
-    return gate
+def _gelu(x: np.ndarray) -> np.ndarray:
+    """x (1 + tanh(0.7979 x + 0.0357 x^3)) / 2, in one buffer."""
+    result = x * x
+    result *= np.float32(0.0356774)
+    result += np.float32(0.7978846)
+    result *= x
+    np.tanh(result, out=result)
+    result += 1
+    result *= np.float32(0.5)
+    result *= x
+    return result
+
+
+def backbone_of(published: Mapping[str, np.ndarray]) -> Backbone:
+    """From weights under the names that Hugging Face publishes, with every scaling folded in."""
+    patch_weights = published["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
+    if len(patch_weights) != _TOKEN_SIDE or "embeddings.register_tokens" in published:
+        raise ValueError("it has registers, or patches of another size")
+    width = patch_weights.shape[-1]
+    positions = published["embeddings.position_embeddings"][0]
+    rows = round((len(positions) - 1) ** 0.5)
+    patch_bias = published["embeddings.patch_embeddings.projection.bias"]
+    mean_response = (patch_weights * (_PIXEL_MEAN / _PIXEL_SPREAD)[:, None]).sum((0, 1, 2))
+    depth = sum(name.endswith(".norm1.weight") for name in published)
+    return Backbone(
+        token_side=_TOKEN_SIDE,
+        head_width=_HEAD_WIDTH,
+        patch_embedding=_single((patch_weights / (255 * _PIXEL_SPREAD[:, None])).reshape(-1, width)),
+        position_embeddings=_single(positions[1:].reshape(rows, rows, width) + patch_bias - mean_response),
+        class_token=_single(published["embeddings.cls_token"][0] + positions[0]),
+        blocks=tuple(_block(published, f"encoder.layer.{number}") for number in range(depth)),
+        final_gains=_single(published["layernorm.weight"]),
+        final_shifts=_single(published["layernorm.bias"]),
+    )
+
+
+def _block(published: Mapping[str, np.ndarray], block: str) -> Block:
+    def layer(name: str) -> Linear:
+        weights = published[f"{block}.{name}.weight"].T
+        return Linear(weights.astype(float), published[f"{block}.{name}.bias"].astype(float))
+
+    def after_norm(norm_name: str, linear: Linear) -> Linear:
+        norm = layer(norm_name)
+        weights = norm.weights[:, None] * linear.weights
+        return Linear(_single(weights), _single(linear.biases + norm.biases @ linear.weights))
+
+    def before_scale(linear: Linear, scale_name: str) -> Linear:
+        gains = published[f"{block}.{scale_name}.lambda1"]
+        return Linear(_single(linear.weights * gains), _single(linear.biases * gains))
+
+    query, key, value = (layer(f"attention.attention.{name}") for name in ("query", "key", "value"))
+    query_key_value = Linear(
+        np.hstack([query.weights / _HEAD_WIDTH**0.5, key.weights, value.weights]),
+        np.hstack([query.biases / _HEAD_WIDTH**0.5, key.biases, value.biases]),
+    )
+    return Block(
+        query_key_value=after_norm("norm1", query_key_value),
+        projection=before_scale(layer("attention.output.dense"), "layer_scale1"),
+        mlp_in=after_norm("norm2", layer("mlp.fc1")),
+        mlp_out=before_scale(layer("mlp.fc2"), "layer_scale2"),
+    )
+
+
+def _single(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from chainsdask.core import poses
-from chainsdask.core.catalogue import METHODS, NETWORK, SIFT, method_named
+from chainsdask.core.catalogue import EXTRACTORS, METHODS, SIFT, Finds
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
-from chainsdask.core.method import Detector, Finds, TaskRunner, Trained, TrainingSet
+from chainsdask.core.method import Detector, Method, TaskRunner, Trained, TrainingSet
 from chainsdask.core.storable import Packed
-from chainsdask.io.weights import DEFAULT_BACKBONE, find_weights
+from chainsdask.io.weights import find_weights
 
 if TYPE_CHECKING:
     from chainsdask.chains.references.finder import Finder
@@ -25,48 +25,89 @@ class Fitted:
     reference: str | None = None
 
 
+def method_for(name: str, finds: Finds) -> Method:
+    """The module behind an entry of the catalogue. Each is imported only when used, and mypy checks that it fits."""
+    match name, finds:
+        case "chains" | "star", "parts":
+            from chainsdask.chains.keypoints import method as chains_of_parts
+
+            return chains_of_parts
+        case "chains" | "star", "objects":
+            from chainsdask.chains.objects import method as chains_of_objects
+
+            return chains_of_objects
+        case "tree", "parts":
+            from chainsdask.pictorial.mixture import method as mixture
+
+            return mixture
+        case "hog" | "dpm", "objects":
+            from chainsdask.pictorial.dpm import method as templates
+
+            return templates
+    raise UsageError(f"no method called {name!r} finds {finds}; the methods are {', '.join(METHODS)}")
+
+
 def training_set_for(
     labels: Labels, origin: str, method: str, preset: str | None, descriptor: str, settings: Mapping[str, Any]
 ) -> TrainingSet:
     """A training set that has no examples yet. Refuses what the method cannot do; `origin` names the labels."""
-    module = method_named(method)
-    if preset is not None and preset not in METHODS[method].presets:
+    if method not in METHODS:
+        raise UsageError(f"no method is called {method!r}; the methods are {', '.join(METHODS)}")
+    entry = METHODS[method]
+    if preset is not None and preset not in entry.presets:
         raise UsageError(f"the method {method} has no preset called {preset!r}")
-    if descriptor not in (SIFT, NETWORK):
-        raise UsageError(f"no descriptor is called {descriptor!r}; the descriptors are {SIFT} and {NETWORK}")
-    parts = labels.parts if "parts" in METHODS[method].finds else []
-    has_boxes = any(one.box for instances in labels.frames.values() for one in instances)
-    if not parts and not ("objects" in METHODS[method].finds and has_boxes):
+    parts = labels.parts if "parts" in entry.finds else []
+    has_boxes = any(instance.box for instances in labels.frames.values() for instance in instances)
+    if not parts and not ("objects" in entry.finds and has_boxes):
         raise UsageError(f"{origin}: the method {method} needs labels with {'boxes' if labels.parts else 'keypoints'}")
-    settings = dict(settings)
-    if descriptor != NETWORK and (stray := sorted(settings.keys() & {"backbone", "tokens"})):
-        raise UsageError(f"the setting {stray[0]} is for --descriptor {NETWORK}")
-    if descriptor == NETWORK and (not parts or preset or not METHODS[method].takes_backbone):
-        raise UsageError(f"--descriptor {NETWORK} is for parts, with the method chains or star and no preset")
-    backbone = str(settings.pop("backbone", DEFAULT_BACKBONE))
     order = poses.order_of_pairs(parts, labels.pairs) if parts and labels.pairs else poses.mirror_order(parts)
-    training_set = TrainingSet([], parts, labels.classes, method, preset, settings, mirror_order=order)
-    module.check(training_set)
-    if descriptor == NETWORK:
-        return dataclasses.replace(training_set, backbone=find_weights(backbone))
+    training_set = TrainingSet([], parts, labels.classes, method, preset, settings, descriptor, mirror_order=order)
+    _check_descriptor(training_set)
+
+    # The weights' file stands for the setting that names it, so that a model does not depend on how it was named.
+    settings = dict(settings)
+    usual_weights = EXTRACTORS[descriptor].weights
+    weights = None if usual_weights is None else str(settings.pop("backbone", usual_weights))
+    training_set = dataclasses.replace(training_set, settings=settings)
+    method_for(method, training_set.finds).check(training_set)
+    if weights is not None:
+        return dataclasses.replace(training_set, backbone=find_weights(weights))
     return training_set
+
+
+def _check_descriptor(training_set: TrainingSet) -> None:
+    descriptor = training_set.descriptor
+    if descriptor not in EXTRACTORS:
+        raise UsageError(f"no descriptor is called {descriptor!r}; the descriptors are {', '.join(EXTRACTORS)}")
+    entry = EXTRACTORS[descriptor]
+    used = {setting for name in (descriptor, *entry.joined_with) for setting in EXTRACTORS[name].settings}
+    for name, other in EXTRACTORS.items():
+        for setting in other.settings:
+            if setting in training_set.settings and setting not in used:
+                raise UsageError(f"the setting {setting} is for --descriptor {name}")
+    if entry.parts_only_because and not training_set.parts:
+        raise UsageError(f"--descriptor {descriptor} is for parts: for whole objects, {entry.parts_only_because}")
+    if descriptor != SIFT and (training_set.preset or not METHODS[training_set.method].takes_extractors):
+        methods = " or ".join(name for name, method in METHODS.items() if method.takes_extractors)
+        raise UsageError(f"--descriptor {descriptor} is for the method {methods}, with no preset")
 
 
 def fit(training_set: TrainingSet, reference: str | None, runner: TaskRunner) -> Fitted:
     """Train. With a `reference`, which is a part's name or a face, the model also learns to find that."""
+    method = method_for(training_set.method, training_set.finds)
     if reference is None and not training_set.needs_anchor:
-        return Fitted(method_named(training_set.method).train(training_set, runner))
+        return Fitted(method.train(training_set, runner))
     from chainsdask.chains.references.training import train_anchored
 
-    trained, finder, reference = train_anchored(training_set, reference, runner)
-    return Fitted(trained, Packed(finder), reference)
+    anchored = train_anchored(method, training_set, reference, runner)
+    return Fitted(anchored.trained, Packed.of(anchored.finder), anchored.reference)
 
 
 def load_detector(method: str, finds: Finds, model: Packed) -> Detector:
-    return method_named(method).load(model)
+    return method_for(method, finds).load(model)
 
 
 def load_finder(finder: Packed, detector: Detector) -> "Finder":
-    from chainsdask.chains.references.finder import Finder
+    from chainsdask.chains.references.finder import Finder, FinderModel
 
-    return Finder(finder.fields, detector)
+    return Finder(finder.unpack(FinderModel), detector)

@@ -1,4 +1,4 @@
-"""What every detector of parts does alike: pairing poses with references, and framing views of them."""
+"""Subjects: the poses that a detector of parts learns from, each paired with its reference."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -8,11 +8,13 @@ import numpy as np
 
 from chainsdask.core import boxes, poses
 from chainsdask.core.errors import UsageError
-from chainsdask.core.method import Bundle, Example
+from chainsdask.core.method import Example
+from chainsdask.features.token_maps import TokenMaps
 from chainsdask.training.splits import split_groups
 
 # Room for a pose that reaches a little further than any labelled one, and for the features around its last part.
 _RADIUS_MARGIN = 0.75
+# In tolerances. Past this a miss is simply a miss, and one with no guess at all costs no more.
 _WORST_ERROR = 20.0
 
 
@@ -22,28 +24,50 @@ class Subject:
 
     read: Callable[[], np.ndarray]
     points: np.ndarray
+    """(parts, 2), NaN where a part is hidden or unlabelled."""
     reference: np.ndarray | None
     group: int
+    """Its frame group: frames that may be near duplicates."""
     example: int = 0
-    impressions: Bundle | None = None
-    """What a backbone made of its copies, if the model has one."""
+    """The number of its frame in the training set."""
+    token_maps: TokenMaps | None = None
+    """What a backbone made of it, if the model has one."""
     unlabelled: tuple[int, ...] = ()
     """The parts that were never asked for, as against those that are hidden."""
 
     @property
     def seed(self) -> int:
-        """Of its copies. It comes from the label alone, so that other frames can be added around it."""
-        return zlib.crc32(self.points.tobytes() + (b"" if self.reference is None else self.reference.tobytes()))
+        """Of its augmentations. It comes from the label alone, so that other frames can be added around it."""
+        reference = b"" if self.reference is None else self.reference.tobytes()
+        return zlib.crc32(self.points.tobytes() + reference)
 
     @property
     def reference_width(self) -> float:
         """The length, in pixels, that `CropConfig.scale` and `CropConfig.radius` multiply."""
-        return 1.0 if self.reference is None else float(self.reference[2])
+        return reference_width(self.reference)
+
+    @property
+    def visible(self) -> np.ndarray:
+        """(parts,) which have a place."""
+        return np.isfinite(self.points).all(1)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """(parts,) which the labels speak of, by placing them or by leaving them hidden."""
+        return self.visible | ~np.isin(np.arange(len(self.points)), self.unlabelled)
 
 
-def error_losses(relative: np.ndarray) -> np.ndarray:
-    """Each pose's loss, from its (..., parts) errors in tolerances. Logs keep a few wild misses from deciding."""
-    return np.nansum(np.log1p(2 * np.minimum(relative, _WORST_ERROR)), -1)
+def reference_width(reference: np.ndarray | None) -> float:
+    """In pixels. With no reference, lengths are in pixels already."""
+    return 1.0 if reference is None else float(boxes.widths(reference))
+
+
+def error_losses(errors: np.ndarray) -> np.ndarray:
+    """Each pose's loss, sum log(1 + 2 e), from its (..., parts) errors e in tolerances, which are NaN if unknown.
+
+    Logs keep a few wild misses from deciding.
+    """
+    return np.nansum(np.log1p(2 * np.minimum(errors, _WORST_ERROR)), -1)
 
 
 def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
@@ -51,26 +75,31 @@ def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
     subjects = []
     for number, example in enumerate(examples):
         points = poses.posed(example.instances)
-        unlabelled = tuple(sorted({part for one in example.instances for part in one.unlabelled}))
-        if example.references is None:
-            subjects += [
-                Subject(example.read, pose, None, example.group, number, unlabelled=unlabelled)
-                for pose in points or [np.full((parts, 2), np.nan)]
+        unlabelled = tuple(sorted({part for instance in example.instances for part in instance.unlabelled}))
+        pairs: list[tuple[np.ndarray, np.ndarray | None]]
+        if example.references is not None:
+            pairs = [
+                (points[i], example.references[j]) for i, j in poses.pair_with_references(points, example.references)
             ]
+        elif points:
+            pairs = [(pose, None) for pose in points]
         else:
-            pairs = poses.pair_with_references(points, example.references)
-            subjects += [
-                Subject(example.read, points[i], example.references[j], example.group, number, unlabelled=unlabelled)
-                for i, j in pairs
-            ]
+            pairs = [(np.full((parts, 2), np.nan), None)]
+        for pose, reference in pairs:
+            subjects.append(Subject(example.read, pose, reference, example.group, number, unlabelled=unlabelled))
     return subjects
 
 
 def placed(subjects: Sequence[Subject]) -> np.ndarray:
-    """The poses in rulers, about their reference or else about their own middle."""
+    """The (subjects, parts, 2) poses: in reference widths from their references, or in pixels from their means."""
     if subjects[0].reference is None:
         return poses.centred(np.array([subject.points for subject in subjects]))
-    return np.array([(s.points - boxes.centres(np.asarray(s.reference))) / s.reference_width for s in subjects])
+    return np.array(
+        [
+            (subject.points - boxes.centres(np.asarray(subject.reference))) / subject.reference_width
+            for subject in subjects
+        ]
+    )
 
 
 def radius_holding(share: float, subjects: Sequence[Subject]) -> float:
@@ -81,7 +110,8 @@ def radius_holding(share: float, subjects: Sequence[Subject]) -> float:
 
 def split_subjects(subjects: Sequence[Subject]) -> tuple[list[Subject], list[Subject]]:
     """The subjects to fit on, and those to validate on."""
-    groups = split_groups(subjects)
-    if not all(any(np.isfinite(subject.points).any() for subject in group) for group in groups):
-        raise UsageError("too few labelled frames to learn from and validate on; label at least 10")
-    return groups
+    fitted, held = split_groups(subjects)
+    for some in (fitted, held):
+        if not any(subject.visible.any() for subject in some):
+            raise UsageError("too few labelled frames to learn from and validate on; label at least 10")
+    return fitted, held

@@ -25,13 +25,14 @@ def test_limbs_alone_tell_the_joined_hand_from_decoys(data, where, tmp_path, rng
     assert hands_found(model, scenes).mean() >= 0.9
     graph = model.graph(scenes[0].image, scenes[0].boxes)
     np.testing.assert_allclose(graph.limbs[graph.limb_odds.argmax()], scenes[0].poses[0], atol=synthetic.FACE / 2)
+    limbs = model.detector.model.limbs
     misses = []
     for scene, turn in zip(scenes, rng.uniform(0, 2 * np.pi, 20)):
-        look = model.detector.examine(scene.image, scene.boxes[0])[0]
+        features = model.detector.examine(scene.image, scene.boxes[0]).features
         miss = 0.5 * np.array([np.cos(turn), np.sin(turn)])
-        places, end = look.from_image(scene.poses[0]), model.detector.limbs.parents.argmax()
+        places, end = features.from_image(scene.poses[0]), np.argmax(limbs.parents)
         places[end] += miss
-        misses.append(np.linalg.norm(miss + model.detector.limbs.settling(look, places)[end]))
+        misses.append(np.linalg.norm(miss + limbs.settling_steps(features, places)[end]))
     assert np.mean(misses) < 0.42
 
 

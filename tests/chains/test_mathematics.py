@@ -6,11 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from chainsdask.chains import graph, learning
+from chainsdask.chains import encoder_training, graph
+from chainsdask.chains.feature_bank import FeatureBank
 from chainsdask.chains.inference import R, best_chain, chain_weights
-from chainsdask.chains.kernels import Kernels, matches_of, strengths_of
+from chainsdask.chains.objects.voting import object_peaks
+from chainsdask.chains.params import InferenceParams
 from chainsdask.chains.selection import best_features, likelihood_ratios
-from chainsdask.chains.votes import Ballot
+from chainsdask.chains.strengths import strengths_of
+from chainsdask.chains.votes import Peaks, VoteMap
+from chainsdask.index.search import Neighbours
 
 
 def small_graph(count, seed):
@@ -55,24 +59,32 @@ def test_the_best_chain_is_the_heaviest_walk(count, seed):
 @pytest.fixture
 def scene(rng):
     """Test features whose neighbours are all the training features."""
-    memory = {
-        "positions": rng.uniform(0, 2, (18, 2)).astype("f4"),
-        "views": np.arange(18, dtype="i4") // 6,
-        "on_object": rng.random(18) < 0.8,
-    }
-    memory |= {"voters": np.tile(memory["on_object"][:, None], 2), "targets": rng.uniform(0, 2, (3, 2, 2)).astype("f4")}
+    stored = rng.uniform(0, 2, (18, 2)).astype("f4")
+    on_object = rng.random(18) < 0.8
+    bank = FeatureBank(
+        index=None,
+        positions=stored,
+        on_object=on_object,
+        voters=np.tile(on_object[:, None], 2),
+        views=np.arange(18, dtype="i4") // 6,
+        targets=rng.uniform(0, 2, (3, 2, 2)).astype("f4"),
+        log_extents=np.tile(np.float32([0.5, 1.5]), (3, 2, 1)),
+        groups=np.arange(3),
+        examples=np.arange(3),
+    )
     positions, squared = rng.uniform(0, 2, (9, 2)).astype("f4"), rng.uniform(0, 0.5, (9, 18)).astype("f4")
-    return memory, squared, matches_of(positions, np.tile(np.arange(18, dtype="i4"), (9, 1)), squared, memory, 0.15)
+    neighbours = Neighbours(np.tile(np.arange(18, dtype="i4"), (9, 1)), squared)
+    return bank, squared, bank.matches(positions, neighbours, 0.15)
 
 
 def test_the_pair_join_equals_a_kernel_density_over_pairs(scene):
-    memory, squared, matches = scene
-    at, stored, kernel = matches.positions, memory["positions"], np.exp(-squared / 0.15)
+    bank, squared, matches = scene
+    at, stored, kernel = matches.positions, bank.positions, np.exp(-squared / 0.15)
     expected = np.zeros((9, 9))
     for j, k, a, b in np.ndindex(9, 9, 18, 18):
         if (
-            memory["views"][a] == memory["views"][b]
-            and memory["on_object"][[a, b]].all()
+            bank.views[a] == bank.views[b]
+            and bank.on_object[[a, b]].all()
             and 0.5 <= np.linalg.norm(at[j] - at[k]) <= 1.5
         ):
             misfit = ((at[j] - at[k] - stored[a] + stored[b]) ** 2).sum()
@@ -81,7 +93,7 @@ def test_the_pair_join_equals_a_kernel_density_over_pairs(scene):
     np.testing.assert_allclose(
         graph.pair_density(matches, 0.3, least=0).toarray(), expected / np.outer(world, world), atol=1e-5
     )
-    on_object = kernel @ memory["on_object"]
+    on_object = kernel @ bank.on_object
     np.testing.assert_allclose(
         graph.adjacency(matches, 0.3).toarray(), expected / np.outer(world, on_object), atol=2e-3
     )
@@ -89,69 +101,86 @@ def test_the_pair_join_equals_a_kernel_density_over_pairs(scene):
 
 def test_the_star_model_is_chains_of_one_feature(scene):
     matches = scene[2]
-    star = strengths_of(matches, Kernels(gain=0.0), referenced=True)
-    np.testing.assert_allclose(star, graph.source_vector(matches, Kernels.source_width, 1.0))
-    np.testing.assert_allclose(strengths_of(matches, Kernels(gain=30.0, length=1), referenced=True), star)
-    assert not np.allclose(strengths_of(matches, Kernels(gain=30.0), referenced=True), star)
+    star = strengths_of(matches, InferenceParams(gain=0.0), referenced=True)
+    np.testing.assert_allclose(star, graph.source_vector(matches, InferenceParams.source_width, 1.0))
+    np.testing.assert_allclose(strengths_of(matches, InferenceParams(gain=30.0, length=1), referenced=True), star)
+    assert not np.allclose(strengths_of(matches, InferenceParams(gain=30.0), referenced=True), star)
 
 
 @pytest.mark.parametrize("inference", ["marginal", "map"])
 def test_the_peak_is_the_top_of_the_posterior(scene, rng, inference):
-    memory, _, matches = scene
-    ballot, strengths = Ballot(matches, memory["voters"], memory["targets"], reach=1.0), rng.random(9)
-    peaks = (ballot.likeliest if inference == "map" else ballot.peaks)(strengths, 0.25, 5)
+    bank, _, matches = scene
+    vote_map, strengths = VoteMap(matches, bank.voters, bank.targets, reach=1.0), rng.random(9)
+    peaks = (vote_map.map_peaks if inference == "map" else vote_map.peaks)(strengths, 0.25, 5)
     grid, power = np.mgrid[-2:4:0.05, -2:4:0.05].reshape(2, -1).T, R if inference == "map" else 1
-    for target, own in enumerate(peaks):
-        x, y, height = own[own[:, 2].argmax()]
-        posterior = ((ballot.density(target, np.vstack([(x, y), grid]), 0.25) * strengths) ** power).sum(1) ** (
-            1 / power
-        )
+    for target, (places, heights) in enumerate(zip(*peaks)):
+        densities = vote_map.density(target, np.vstack([places[heights.argmax()], grid]), 0.25)
+        posterior = ((densities * strengths) ** power).sum(1) ** (1 / power)
         assert posterior[0] > 0.9 * posterior.max()
-        assert height == pytest.approx(posterior[0], rel=0.03)
+        assert heights.max() == pytest.approx(posterior[0], rel=0.03)
 
 
 def test_sharpness_is_a_narrow_density_over_a_wide_one(scene, rng):
-    memory, _, matches = scene
-    ballot, strengths = Ballot(matches, memory["voters"], memory["targets"], reach=1.0), rng.random(9)
-    peaks = ballot.peaks(strengths, 0.3, 3).astype(float)
-    for target, (own, sharpness) in enumerate(zip(peaks, ballot.sharpness(strengths, 0.3, peaks))):
-        found = own[:, 2] > 0
-        narrow, wide = (ballot.density(target, own[found, :2], width) @ strengths for width in (0.2, 0.6))
+    bank, _, matches = scene
+    vote_map, strengths = VoteMap(matches, bank.voters, bank.targets, reach=1.0), rng.random(9)
+    peaks = Peaks(*(array.astype(float) for array in vote_map.peaks(strengths, 0.3, 3)))
+    for target, sharpness in enumerate(vote_map.sharpness(strengths, 0.3, peaks)):
+        found = peaks.heights[target] > 0
+        places = peaks.places[target, found]
+        narrow, wide = (vote_map.density(target, places, width) @ strengths for width in (0.2, 0.6))
         np.testing.assert_allclose(sharpness[found], narrow / wide, rtol=1e-3)
         assert found.any() and not sharpness[~found].any()
+
+
+def test_votes_in_one_cell_give_one_object_at_their_weighted_mean(scene):
+    bank, _, matches = scene
+    peaks = object_peaks(matches, matches.object_share, bank, bandwidth=100.0)
+    weights = np.where(matches.weights > 2e-3 * matches.weights.max(), matches.weights, 0).ravel()
+    assert [one.label for one in peaks] == [0, 1]
+    for label, centres, log_extents, densities in peaks:
+        votes = (bank.targets[matches.views, label] + matches.shifts).reshape(-1, 2)
+        np.testing.assert_allclose(centres, [np.average(votes, 0, weights)], rtol=1e-5)
+        np.testing.assert_allclose(log_extents, [[0.5, 1.5]])
+        np.testing.assert_allclose(densities, [weights.sum()], rtol=1e-5)
 
 
 def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
     truth, votes = np.zeros((1, 2), "f4"), rng.normal(0, 3, (300, 10, 1, 2)).astype("f4")
     votes[100:200] *= 0.02
     squared = np.zeros((300, 10), "f4")
-    votes[:50], squared[:50] = 0, np.inf  # Vouched for only by their own run.
+    votes[:50], squared[:50] = 0, np.inf  # Vouched for only by their own frame group.
     assert np.flatnonzero(best_features(likelihood_ratios(votes, squared, truth, 0.15))).tolist() == list(
         range(100, 200)
     )
 
 
-def test_the_network_s_gradient_equals_finite_differences(rng):
-    body, head = learning.networks_for(12, 128, 2, 3, rng)
-    signal, gates = rng.normal(size=(5, 12)).astype("f4"), rng.random((5, 3)) < 0.5
+@pytest.mark.parametrize("labelled_share", [1.0, 0.5])
+def test_the_network_s_gradient_equals_finite_differences(rng, labelled_share):
+    body, head = encoder_training.trainers_for(12, 128, 2, 3, rng)
+    inputs = rng.normal(size=(5, 12)).astype("f4")
+    near = rng.random((5, 3)) < 0.5
     cells = rng.integers(7, size=(5, 2, 2))
+    labelled = rng.random((5, 2)) < labelled_share
 
     def loss():
-        output = signal.astype(float)
-        for i in range(3):
-            output = (np.maximum(output, 0) if i else output) @ body.weights[i] + body.biases[i]
-        learned, logits = output[:, :32], output[:, 32:]
-        odds = 6 * learned / np.linalg.norm(learned, axis=1, keepdims=True) @ head.weights[0] + head.biases[0]
+        outputs = inputs.astype(float)
+        for depth, layer in enumerate(body.network.layers):
+            outputs = (np.maximum(outputs, 0) if depth else outputs) @ layer.weights + layer.biases
+        embeddings, logits = outputs[:, :32], outputs[:, 32:]
+        (layer,) = head.network.layers
+        odds = 6 * embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True) @ layer.weights + layer.biases
         odds = odds.reshape(5, 2, -1)
         right = np.take_along_axis(odds, (cells @ [1, 7])[..., None], 2)[..., 0]
-        return (np.log(np.exp(odds).sum(2)) - right).sum() + (np.logaddexp(0, logits) - gates * logits).sum()
+        cell_losses = np.log(np.exp(odds).sum(2)) - right
+        logit_losses = np.logaddexp(0, logits) - near * logits
+        return (cell_losses + logit_losses[:, :2])[labelled].sum() + logit_losses[:, 2].sum()
 
-    learning.differentiate(body, head, signal, cells.astype("f4"), gates)
-    for network, step in ((body, 200), (head, 10)):
-        for i in np.argsort(-np.abs(network.slopes))[: 20 * step : step]:
-            before, losses = network.values[i], []
+    encoder_training.set_gradients(body, head, inputs, cells.astype("f4"), near, labelled)
+    for trainer, step in ((body, 200), (head, 10)):
+        for i in np.argsort(-np.abs(trainer.gradients))[: 20 * step : step]:
+            before, losses = trainer.parameters[i], []
             for change in (1e-3, -1e-3):
-                network.values[i] = before + change
+                trainer.parameters[i] = before + change
                 losses.append(loss())
-            network.values[i] = before
-            assert network.slopes[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)
+            trainer.parameters[i] = before
+            assert trainer.gradients[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)

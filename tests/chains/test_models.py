@@ -7,10 +7,11 @@ import zarr
 
 import chainsdask
 from chainsdask.chains.keypoints.features import Window
-from chainsdask.chains.keypoints.scout import Scout
+from chainsdask.chains.keypoints.proposer import RegionProposer
 from chainsdask.core import boxes
 from chainsdask.core.method import Scan
 from chainsdask.core.records import boxes_of
+from chainsdask.io.ledger import LEDGER
 from chainsdask.training import synthetic
 from tests.support import SMALL_OBJECTS, SMALL_PARTS
 
@@ -37,7 +38,7 @@ def test_training_chooses_everything_itself_and_runs_on_shards(compiled_shards, 
         data / "alone-train.json", tmp_path, settings={"views": 200, "steps": 300, "rows": 80_000}, **where
     )
     assert (model.chosen["rotation"], model.chosen["mirror"]) == (180, True)
-    assert len(model.arrays["detector.memory.index.shard_rows"]) > 1
+    assert len(model.detector.model.bank.index.graph.shard_sizes) > 1
     assert model.validation["parts"]["hand"]["median_px"] < 2
     scene = synthetic.people(rng, decoys=0)
     np.testing.assert_allclose(model.predict(scene.image)[["x", "y"]], scene.poses[0], atol=3)
@@ -48,8 +49,8 @@ def test_the_paper_preset_keeps_a_hundred_features_a_part(data, where, tmp_path,
     model = chainsdask.train(
         labels, tmp_path, reference=labels, preset="paper", settings={"rotation": 0, "mirror": False}, **where
     )
-    memory = model.detector.memory
-    assert max(memory["voters"][memory["views"] == view].sum(0).max() for view in range(60)) == 100
+    bank = model.detector.model.bank
+    assert max(bank.voters[bank.views == view].sum(0).max() for view in range(60)) == 100
     assert (model.chosen["inference"], model.chosen["length"], model.chosen["power"]) == ("entrywise", 4, 1)
     assert model.chosen["gain"] > 0
     assert hands_found(model, [synthetic.people(rng, decoys=0) for _ in range(8)]) >= 0.75
@@ -88,15 +89,12 @@ def test_a_colour_model_takes_grey_and_16_bit_frames(plain_model, rng):
 def test_a_model_is_plain_zarr_and_works_when_moved(plain_model, tmp_path, rng):
     moved, image = shutil.copytree(plain_model.path, tmp_path / "moved"), synthetic.people(rng).image
     assert chainsdask.load_model(moved).predict(image).equals(plain_model.predict(image))
-    arrays = dict(zarr.open_group(moved, mode="r")[plain_model.header["arrays"]].arrays())
+    (folder,) = moved.glob("arrays-*")
+    arrays = dict(zarr.open_group(moved, mode="r")[folder.name].arrays())
     assert all(array.dtype.kind in "biuf" for array in arrays.values())
-    np.testing.assert_array_equal(arrays["detector.memory.targets"][:], plain_model.detector.memory["targets"])
-    assert {path.name.partition(".")[0] for path in moved.rglob("*") if path.is_file()} == {
-        "zarr",
-        "c",
-        "status",
-        "failures",
-    }
+    np.testing.assert_array_equal(arrays["detector.bank.targets"][:], plain_model.detector.model.bank.targets)
+    kinds = {path.name.partition(".")[0] for path in moved.rglob("*") if path.is_file() and path.name != LEDGER}
+    assert kinds == {"zarr", "c", "status", "failures"}
 
 
 def test_objects_of_two_classes_and_many_sizes(data, object_run, where):
@@ -135,7 +133,7 @@ def test_objects_from_crops_negatives_and_odd_boxes(tmp_path, where, rng, option
     assert boxes.overlaps(boxes_of(model.rows(image, None, Scan())[:1]), np.array([[117, 89, 116, 58]])) > 0.6
 
 
-def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, rng, monkeypatch):
+def test_a_region_proposer_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, rng, monkeypatch):
     def scene():
         image, figure, (x, y) = (
             synthetic.backdrop(rng, 640, 560),
@@ -150,10 +148,10 @@ def test_a_scout_finds_a_small_subject_as_a_whole_search_does(where, tmp_path, r
     model = chainsdask.train(labels, tmp_path / "model", settings=SMALL_PARTS | {"scale": 24}, **where)
     assert model.chosen["scout"]
     for image, _, poses, _ in (scene() for _ in range(10)):
-        look, _, estimate = model.detector.examine(image, None)
-        assert np.prod(look.view.size) < 0.5 * 640 * 560
-        np.testing.assert_allclose(look.to_image(estimate.places), poses[0], atol=4)
-    monkeypatch.setattr(Scout, "window", lambda *_: Window(np.array([620.0, 20]), 60.0))
-    look, _, estimate = model.detector.examine(image, None)
-    assert look.view.size[0] > 640
-    np.testing.assert_allclose(look.to_image(estimate.places), poses[0], atol=4)
+        features, _, estimate = model.detector.examine(image, None)
+        assert np.prod(features.view.size) < 0.5 * 640 * 560
+        np.testing.assert_allclose(features.to_image(estimate.pose), poses[0], atol=4)
+    monkeypatch.setattr(RegionProposer, "window", lambda *_: Window(np.array([620.0, 20]), 60.0))
+    features, _, estimate = model.detector.examine(image, None)
+    assert features.view.size[0] > 640
+    np.testing.assert_allclose(features.to_image(estimate.pose), poses[0], atol=4)

@@ -55,6 +55,14 @@ def test_stored_arrays_travel_as_references(tmp_path):
         assert found.weights[[0, 50_000, -1]].tolist() == [0, 1, 7]
 
 
+def test_a_packed_record_s_arrays_travel_as_references_when_packed_again(tmp_path):
+    outer = stored(Network(Config(1), (), [], None, Packed.of(Layer(np.arange(50_000)))), tmp_path / "outer")
+    again = Packed.of(Network(Config(2), (), [], None, outer.extra))
+    for value in (outer.extra, again):
+        assert len(pickle.dumps(value)) < 2000
+    assert again.unpack(Network).extra.unpack(Layer).weights[-1] == 49_999
+
+
 def test_a_missing_value_is_named():
     with pytest.raises(DamagedError, match="weights"):
         restore(Layer, {"bias": None})

@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsdask.core.method import InlineRunner, gathered
+from chainsdask.core.method import InlineRunner
+from chainsdask.core.storable import in_memory
+from chainsdask.features.quantisation import quantise
 from chainsdask.index.density import neighbour_weights
 from chainsdask.index.exact import nearest
-from chainsdask.index.search import Index
-from chainsdask.index.shards import build_index
-from chainsdask.index.vectors import quantised
+from chainsdask.index.shards import VectorChunk, index_chunks
+from chainsdask.index.vectors import STEPS
 
 
 @given(st.integers(1, 1200), st.integers(1, 30), st.integers(0, 99))
@@ -25,12 +26,12 @@ def test_exact_search_equals_sorting(count, k, seed):
 @pytest.fixture(scope="module")
 def cloud():
     rng = np.random.default_rng(0)
-    vectors = quantised(np.tanh(rng.normal(size=(20_300, 10)) @ rng.normal(size=(10, 64)) / 3) / 5)
+    vectors = quantise(np.tanh(rng.normal(size=(20_300, 10)) @ rng.normal(size=(10, 64)) / 3) / 5, STEPS)
     return vectors[300:], vectors[:300]
 
 
 def index_of(rows, shard_rows):
-    return gathered(build_index([{"vectors": piece} for piece in np.array_split(rows, 5)], InlineRunner(), shard_rows))
+    return in_memory(index_chunks(list(map(VectorChunk, np.array_split(rows, 5))), InlineRunner(), shard_rows))
 
 
 def recall(found, true):
@@ -40,22 +41,20 @@ def recall(found, true):
 def test_shards_match_a_single_pynndescent_graph_s_recall(compiled_shards, cloud):
     rows, queries = cloud
     true = nearest(rows, queries, 25)[0]
-    single, sharded = (
-        gathered(build_index([{"vectors": rows}], InlineRunner(), len(rows), exact_rows=0)),
-        index_of(rows, 2500),
-    )
-    assert (len(single["shard_rows"]), len(sharded["shard_rows"])) == (1, 8)
-    assert sharded["shard_rows"].max() < 2 * 2500
-    assert sorted(sharded["origin"]) == list(range(len(rows)))
-    recalls = [recall(Index(arrays).search(queries, 25)[0], true) for arrays in (single, sharded)]
+    single = in_memory(index_chunks([VectorChunk(rows)], InlineRunner(), len(rows), exact_rows=0))
+    sharded = index_of(rows, 2500)
+    assert (len(single.graph.shard_sizes), len(sharded.graph.shard_sizes)) == (1, 8)
+    assert sharded.graph.shard_sizes.max() < 2 * 2500
+    assert sorted(sharded.graph.rows) == list(range(len(rows)))
+    recalls = [recall(index.search(queries, 25).rows, true) for index in (single, sharded)]
     assert recalls[1] > max(recalls[0] - 0.01, 0.9)
 
 
 def test_an_answer_does_not_depend_on_its_batch(compiled_shards, cloud):
     rows, queries = cloud
-    index = Index(index_of(rows[:6000], 2000))
+    index = index_of(rows[:6000], 2000)
     together, squared = index.search(queries[:40], 25)
-    np.testing.assert_array_equal(together, np.vstack([index.search(query[None], 25)[0] for query in queries[:40]]))
+    np.testing.assert_array_equal(together, np.vstack([index.search(query[None], 25).rows for query in queries[:40]]))
     np.testing.assert_allclose(
         squared, ((rows[together].astype(int) - queries[:40, None]) ** 2).sum(2) / 200**2, rtol=1e-5
     )
@@ -63,13 +62,13 @@ def test_an_answer_does_not_depend_on_its_batch(compiled_shards, cloud):
 
 def test_identical_vectors_still_build_and_answer(compiled_shards):
     rows = np.repeat(np.eye(64, dtype=np.int8)[:3] * 100, 1000, axis=0)
-    found, squared = Index(index_of(rows, 1000)).search(rows[::1000], 5)
+    found, squared = index_of(rows, 1000).search(rows[::1000], 5)
     assert (found[:, 0] // 1000).tolist() == [0, 1, 2]
     assert not squared[:, 0].any()
 
 
 def test_a_small_index_has_no_graph(cloud):
-    assert list(index_of(cloud[0], 100_000)) == ["vectors"]
+    assert index_of(cloud[0], 100_000).graph is None
 
 
 def test_weights_are_shares_and_absent_neighbours_have_none():

@@ -1,44 +1,91 @@
 """Signs that a candidate is right, from which its score is made."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from chainsdask.chains.keypoints.estimate import Estimate, Evidence
-from chainsdask.chains.keypoints.limbs import ABSENT
+from chainsdask.chains.keypoints.estimate import NO_LIMB, Estimate, Evidence
+from chainsdask.core.storable import Record
 
-_DISTANCE = 0.6
-_LEAST = -10.0
+_Value = TypeVar("_Value")
+
+
+class Signs(NamedTuple, Generic[_Value]):
+    log_height: _Value
+    sharpness: _Value
+    log_share: _Value
+    """Of all whole poses."""
+    part_logit: _Value
+    """The highest that a feature near the candidate has for its part."""
+    familiarity: _Value
+    """Less the mean squared distance from the features near it to their nearest neighbours."""
+    limb_logit: _Value
+
+
 # How much each sign usually varies. Its mean over a pose varies about half as much.
-_SPREADS = np.array([0.65, 0.13, 0.22, 2.0, 0.12, 2.5])
-_UNITS = np.concatenate([_SPREADS, _SPREADS / 2, _SPREADS[-1:]])
-_FAINT = (_LEAST / 2, 0.5, 0.0, _LEAST / 2, -1.0, ABSENT / 2)
-
-NO_CUES = np.array([*_FAINT, *_FAINT, _FAINT[-1]]) / _UNITS
-"""The cues of a lone, faint peak among features that look like nothing known: what an empty frame gives."""
+_SPREADS = Signs(log_height=0.65, sharpness=0.13, log_share=0.22, part_logit=2.0, familiarity=0.12, limb_logit=2.5)
 
 
-def cues_of(evidence: Evidence, estimate: Estimate, parents: Sequence[int]) -> np.ndarray:
-    """(parts, candidates, 13): each candidate's own six signs, their means over the chosen pose, and its parent's limb.
+@dataclass(frozen=True)
+class CueConfig:
+    """A candidate has 13 cues: its own six signs, their means over the chosen pose, and its parent's limb logit.
 
-    The six are its height, its sharpness, its share of all poses, the best gate near it, how familiar the features near
-    it look, and its best limb. A scene that misleads the model about one part tends to mislead it about the others.
+    A scene that misleads the model about one part tends to mislead it about the others.
     """
-    candidates, parts = estimate.candidates, np.arange(len(parents))
-    gaps = [candidates[..., axis, None].astype(np.float32) - evidence.positions[:, axis] for axis in (0, 1)]
-    near = gaps[0] ** 2 + gaps[1] ** 2 < _DISTANCE**2
-    gates = evidence.gates.T[: len(candidates), None] if evidence.gates.shape[1] else 0
-    unfamiliarity = (near @ evidence.squared[:, 0].clip(max=1) + 1) / (near.sum(-1) + 1)
-    signs = [
-        np.log(candidates[..., 2] + 1e-9),
-        estimate.sharpness,
-        estimate.shares,
-        np.where(near, gates, _LEAST).max(-1, initial=_LEAST),
-        -unfamiliarity,
-        estimate.support,
-    ]
-    own = np.maximum(np.stack(signs, -1), _LEAST)
-    chosen = own[parts, estimate.chosen]
-    above = chosen[np.where(np.less(parents, 0), parts, parents), -1]
-    around = np.column_stack([np.tile(chosen.mean(0), (len(parts), 1)), above])
-    return np.dstack([own, around[:, None].repeat(own.shape[1], 1)]) / _UNITS
+
+    units: tuple[float, ...] = (*_SPREADS, *(spread / 2 for spread in _SPREADS), _SPREADS.limb_logit)
+    """What each cue is divided by, so that all are of about equal worth."""
+    distance: float = 0.6
+    """In units: how near to a candidate a feature must be to speak for it."""
+    floor: float = -10.0
+    """The least that a sign can be, so that one hopeless part does not decide the mean over its pose."""
+
+    def cues(self, evidence: Evidence, estimate: Estimate, parents: list[int]) -> np.ndarray:
+        """(parts, candidates, 13)"""
+        signs = self._signs(evidence, estimate)
+        of_candidates = np.maximum(np.stack(signs, -1), self.floor)
+        parts, candidates, _ = of_candidates.shape
+        pose_means = estimate.of_chosen(of_candidates).mean(0)
+        parent_or_self = np.where(np.less(parents, 0), np.arange(parts), parents)
+        parent_limbs = np.maximum(estimate.of_chosen(signs.limb_logit), self.floor)[parent_or_self]
+        of_parts = np.column_stack([np.tile(pose_means, (parts, 1)), parent_limbs])
+        return np.dstack([of_candidates, of_parts[:, None].repeat(candidates, 1)]) / self.units
+
+    def _signs(self, evidence: Evidence, estimate: Estimate) -> Signs[np.ndarray]:
+        """Each is (parts, candidates)."""
+        x, y = np.moveaxis(estimate.candidates.places.astype(np.float32), -1, 0)
+        feature_x, feature_y = evidence.positions.T
+        is_near = (x[..., None] - feature_x) ** 2 + (y[..., None] - feature_y) ** 2 < self.distance**2
+        part_logits = evidence.logits.T[: len(x), None] if evidence.logits.shape[1] else 0
+        to_nearest = evidence.neighbours.squared_distances[:, 0].clip(max=1)
+        return Signs(
+            log_height=np.log(estimate.candidates.heights + 1e-9),
+            sharpness=estimate.sharpness,
+            log_share=estimate.log_shares,
+            part_logit=np.where(is_near, part_logits, self.floor).max(-1, initial=self.floor),
+            # One imagined, wholly unfamiliar feature speaks for a candidate that has none.
+            familiarity=-(is_near @ to_nearest + 1) / (is_near.sum(-1) + 1),
+            limb_logit=estimate.limb_logits,
+        )
+
+    def of_empty_frame(self) -> np.ndarray:
+        """(13,): the cues of a lone, faint peak among features that look like nothing known."""
+        faint = Signs(
+            log_height=self.floor / 2,
+            sharpness=0.5,
+            log_share=0.0,
+            part_logit=self.floor / 2,
+            familiarity=-1.0,
+            limb_logit=NO_LIMB,
+        )
+        return np.array([*faint, *faint, faint.limb_logit]) / self.units
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(Record):
+    """From cues to the probability that a part is within tolerance."""
+
+    config: CueConfig
+    curve: np.ndarray
+    """(parts, 14), for `calibration.probabilities`."""

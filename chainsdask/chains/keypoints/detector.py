@@ -1,74 +1,93 @@
-"""A trained chains model of parts, at work."""
+"""A trained chains model of parts, and detecting with it."""
 
 import functools
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.keypoints.cues import cues_of
+from chainsdask.chains.feature_bank import FeatureBank
+from chainsdask.chains.keypoints.cues import Scorer
 from chainsdask.chains.keypoints.estimate import Estimate, Evidence, estimate_of, gather_evidence
-from chainsdask.chains.keypoints.features import Look, Window, look_at
-from chainsdask.chains.keypoints.limbs import Limbs
-from chainsdask.chains.keypoints.network import impress
-from chainsdask.chains.keypoints.recipe import Recipe
-from chainsdask.chains.keypoints.scout import Scout
-from chainsdask.core import boxes
-from chainsdask.core.method import Bundle, Scan, within
+from chainsdask.chains.keypoints.features import KeypointFeaturizer, SubjectFeatures, Window
+from chainsdask.chains.keypoints.limbs import LimbClassifier
+from chainsdask.chains.keypoints.proposer import RegionProposer
+from chainsdask.chains.keypoints.springs import Springs
+from chainsdask.chains.params import InferenceParams
+from chainsdask.core.method import Scan
 from chainsdask.core.records import DETECTION, point_rows
-from chainsdask.index.search import Index
-from chainsdask.networks.dinov2 import Backbone
+from chainsdask.core.storable import Record
 from chainsdask.training.calibration import probabilities
+from chainsdask.training.subjects import reference_width
 
-_SHOWING = 0.75
+# The whole frame is searched after all, unless this share of the parts plainly show in the proposed window. More
+# catches more wrong windows, and pays for the whole frame whenever a few parts are hidden.
+_LEAST_SHOWING = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class KeypointModel(Record):
+    featurizer: KeypointFeaturizer
+    proposer: RegionProposer | None
+    encoder: Encoder
+    bank: FeatureBank
+    params: InferenceParams
+    springs: Springs
+    limbs: LimbClassifier | None
+    scorer: Scorer
+    tolerance: float
+    """The error that scores speak of: in reference widths, or in pixels if there is no reference."""
+
+
+class Examination(NamedTuple):
+    """Each stage's result, for one subject."""
+
+    features: SubjectFeatures
+    evidence: Evidence
+    estimate: Estimate
 
 
 class PartDetector:
-    def __init__(self, arrays: Bundle) -> None:
-        self.recipe = msgspec.convert(arrays["recipe"], Recipe)
-        self.kernels = msgspec.convert(arrays["kernels"], Kernels)
-        self.memory = within(arrays, "memory")
-        self._encoder, self.springs = Encoder(within(arrays, "encoder")), within(arrays, "springs")
-        self._index = Index(within(self.memory, "index"))
-        self._scout = Scout(within(arrays, "scout")) if "scout.radius" in arrays else None
-        self._backbone = Backbone(within(arrays, "backbone")) if self.recipe.coverage else None
-        self.limbs = Limbs(within(arrays, "limbs")) if "limbs.layers" in arrays else None
-        self._curve, self._tolerance = arrays["curve"], arrays["tolerance"]
-
-    def examine(self, image: np.ndarray, reference: np.ndarray | None) -> tuple[Look, Evidence, Estimate]:
-        window = self._scout.window(image) if self._scout else None
-        look, evidence = self._search(image, reference, window)
-        # Unless most parts plainly show in the scout's window, the whole frame is searched after all.
-        if window is not None and (evidence.gates > 0).any(0).mean() < _SHOWING:
-            look, evidence = self._search(image, reference, None)
-        judge = functools.partial(self.limbs.log_odds, look) if self.limbs else None
-        estimate = estimate_of(evidence, self.memory, self.springs, self.kernels, reference is not None, judge)
-        if self.limbs and self.kernels.settle:
-            estimate = estimate.moved(self.limbs.settling(look, estimate.places))
-        return look, evidence, estimate
-
-    def _search(self, image: np.ndarray, reference: np.ndarray | None, window: Window | None) -> tuple[Look, Evidence]:
-        impression = None
-        if self._backbone and self.recipe.coverage:
-            middle, ruler = (
-                (window and window.centre, 1) if reference is None else (boxes.centres(reference), reference[2])
-            )
-            impression = impress(image, middle, ruler, self.recipe.coverage, self._backbone)
-        look = look_at(image, reference, self.recipe, window, impression)
-        return look, gather_evidence(look, self._encoder, self._index)
+    def __init__(self, model: KeypointModel) -> None:
+        """The model must be in memory."""
+        self.model = model
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
-        found = [np.empty(0, DETECTION)]
+        rows = [np.empty(0, DETECTION)]
         for instance, reference in enumerate([None] if references is None else references):
-            look, evidence, estimate = self.examine(image, reference)
-            parts = np.arange(len(estimate.chosen))[:, None]
-            ranks = np.arange(estimate.candidates.shape[1]) != estimate.chosen[:, None]
-            shown = np.argsort(ranks, axis=1, kind="stable")[:, : scan.candidates]
-            places = look.to_image(estimate.candidates[parts, shown, :2]).reshape(-1, 2)
-            cues = cues_of(evidence, estimate, self.springs["parents"])
-            scores = probabilities(cues[parts, shown], parts, self._curve).ravel()
-            tolerance = self._tolerance * (1 if reference is None else reference[2])
-            found.append(point_rows(instance, places, scores * np.isfinite(places[:, 0]), tolerance))
-            found[-1]["label"] //= shown.shape[1]
-        return np.concatenate(found)
+            rows.append(self._rows(instance, self.examine(image, reference), reference, scan.candidates))
+        return np.concatenate(rows)
+
+    def examine(self, image: np.ndarray, reference: np.ndarray | None) -> Examination:
+        model = self.model
+        window = model.proposer.window(image) if model.proposer else None
+        features, evidence = self._search(image, reference, window)
+        if window is not None and (evidence.logits > 0).any(0).mean() < _LEAST_SHOWING:
+            features, evidence = self._search(image, reference, None)
+        score_limbs = functools.partial(model.limbs.logits, features) if model.limbs else None
+        estimate = estimate_of(evidence, model.bank, model.springs, model.params, reference is not None, score_limbs)
+        if model.limbs and model.params.settle:
+            estimate = estimate.moved(model.limbs.settling_steps(features, estimate.pose))
+        return Examination(features, evidence, estimate)
+
+    def _search(
+        self, image: np.ndarray, reference: np.ndarray | None, window: Window | None
+    ) -> tuple[SubjectFeatures, Evidence]:
+        features = self.model.featurizer.of_image(image, reference, window)
+        return features, gather_evidence(features, self.model.encoder, self.model.bank)
+
+    def _rows(self, instance: int, examination: Examination, reference: np.ndarray | None, most: int) -> np.ndarray:
+        """Up to `most` for each part: its chosen candidate, and then the others from the highest."""
+        features, evidence, estimate = examination
+        part_count, candidate_count = estimate.candidates.heights.shape
+        parts = np.arange(part_count)[:, None]
+        is_runner_up = np.arange(candidate_count) != estimate.chosen[:, None]
+        shown = np.argsort(is_runner_up, axis=1, kind="stable")[:, :most]
+        places = features.to_image(estimate.candidates.places[parts, shown]).reshape(-1, 2)
+        cues = self.model.scorer.config.cues(evidence, estimate, self.model.springs.parents)
+        scores = probabilities(cues[parts, shown], parts, self.model.scorer.curve).ravel()
+        scores[np.isnan(places).any(1)] = 0
+        rows = point_rows(instance, places, scores, self.model.tolerance * reference_width(reference))
+        rows["label"] = parts.repeat(shown.shape[1])
+        return rows

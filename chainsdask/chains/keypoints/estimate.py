@@ -6,72 +6,88 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.kernels import NEIGHBOURS, Kernels, matches_of, strengths_of
-from chainsdask.chains.keypoints.features import Look
-from chainsdask.chains.keypoints.limbs import ABSENT, support
-from chainsdask.chains.keypoints.springs import choose_candidates
-from chainsdask.chains.votes import Ballot
-from chainsdask.core.method import Bundle
-from chainsdask.index.search import Index
+from chainsdask.chains.feature_bank import FeatureBank
+from chainsdask.chains.keypoints.features import SubjectFeatures
+from chainsdask.chains.keypoints.limbs import ABSENT, best_limb_logits
+from chainsdask.chains.keypoints.springs import Springs
+from chainsdask.chains.params import InferenceParams
+from chainsdask.chains.strengths import strengths_of
+from chainsdask.chains.votes import Peaks, VoteMap
+from chainsdask.index.search import Neighbours
+
+NO_LIMB = ABSENT / 2
+"""What stands for a limb's logit in a model that has no limbs."""
 
 
 class Evidence(NamedTuple):
-    """What the search found for a subject. Kernels are calibrated on this, without searching again."""
+    """What the search found for a subject's n features. Parameters are tuned on this, without searching again."""
 
     positions: np.ndarray
-    rows: np.ndarray
-    squared: np.ndarray
-    gates: np.ndarray
+    """(n, 2)"""
+    neighbours: Neighbours
+    logits: np.ndarray
+    """(n, parts + 1), or (n, 0) if the encoder has no network."""
 
 
 class Estimate(NamedTuple):
-    candidates: np.ndarray
-    """(parts, candidates, 3): x, y and height of the posterior's peaks, highest first. An absent one is NaN, NaN, 0."""
+    candidates: Peaks
+    """The peaks of each part's posterior, highest first."""
     sharpness: np.ndarray
     """(parts, candidates) how closely the votes around each candidate agree."""
     chosen: np.ndarray
     """(parts,) the candidate that each part takes."""
-    shares: np.ndarray
+    log_shares: np.ndarray
     """(parts, candidates) the log of each candidate's share of all whole poses."""
-    support: np.ndarray
-    """(parts, candidates) the log odds of each candidate's best limb, or a constant with no limbs."""
+    limb_logits: np.ndarray
+    """(parts, candidates) of each candidate's best limb."""
+
+    def of_chosen(self, values: np.ndarray) -> np.ndarray:
+        """From (parts, candidates, ...) to (parts, ...)."""
+        return values[np.arange(len(self.chosen)), self.chosen]
 
     @property
-    def places(self) -> np.ndarray:
-        return self.candidates[np.arange(len(self.chosen)), self.chosen, :2]
+    def pose(self) -> np.ndarray:
+        """(parts, 2)"""
+        return self.of_chosen(self.candidates.places)
 
     def moved(self, steps: np.ndarray) -> "Estimate":
-        """With each part's chosen candidate moved by its row of `steps`."""
-        candidates = self.candidates.copy()
-        candidates[np.arange(len(self.chosen)), self.chosen, :2] += steps
-        return self._replace(candidates=candidates)
+        """With each part's chosen candidate moved by its row of (parts, 2) `steps`."""
+        places = self.candidates.places.copy()
+        places[np.arange(len(self.chosen)), self.chosen] += steps
+        return self._replace(candidates=Peaks(places, self.candidates.heights))
 
 
-def gather_evidence(look: Look, encoder: Encoder, index: Index) -> Evidence:
-    positions, vectors, gates = look.encode(encoder)
-    return Evidence(positions, *index.search(vectors, NEIGHBOURS), gates)
+def gather_evidence(features: SubjectFeatures, encoder: Encoder, bank: FeatureBank) -> Evidence:
+    queries = features.queries(encoder)
+    return Evidence(queries.positions, bank.index.search(queries.vectors, features.config.neighbours), queries.logits)
 
 
 def estimate_of(
     evidence: Evidence,
-    memory: Bundle,
-    springs: Bundle,
-    kernels: Kernels,
+    bank: FeatureBank,
+    springs: Springs,
+    params: InferenceParams,
     referenced: bool,
-    judge: Callable[[np.ndarray], np.ndarray] | None = None,
+    score_limbs: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Estimate:
-    """`judge` gives the `Limbs.log_odds` of candidates."""
-    matches = matches_of(evidence.positions, evidence.rows, evidence.squared, memory, kernels.descriptor_width)
-    strengths = strengths_of(matches, kernels, referenced)
-    top = strengths.max(initial=1e-30)  # Chain weights span more than float32 does.
-    ballot = Ballot(matches, memory["voters"], memory["targets"], kernels.reach)
-    find = ballot.likeliest if kernels.inference == "map" else ballot.peaks
-    peaks = find(strengths / top, kernels.bandwidth, kernels.candidates).astype(float)
-    peaks = peaks[np.arange(len(peaks))[:, None], np.argsort(-peaks[..., 2], axis=1, kind="stable")]
-    sharpness = ballot.sharpness(strengths / top, kernels.bandwidth, peaks)
-    if judge is None or not kernels.limb_weight:
-        chosen, shares = choose_candidates(peaks, springs, kernels.stiffness, 0.0)
-        return Estimate(peaks, sharpness, chosen, shares, np.full(shares.shape, ABSENT / 2))
-    log_odds = judge(peaks)
-    chosen, shares = choose_candidates(peaks, springs, kernels.stiffness, kernels.limb_weight * log_odds)
-    return Estimate(peaks, sharpness, chosen, shares, support(log_odds, np.array(springs["parents"]), chosen))
+    """`score_limbs` gives the `LimbClassifier.logits` of the candidates' places."""
+    matches = bank.matches(evidence.positions, evidence.neighbours, params.descriptor_width)
+    strengths = strengths_of(matches, params, referenced)
+    strengths = strengths / strengths.max(initial=1e-30)  # Chain weights span more than float32 does.
+    vote_map = VoteMap(matches, bank.voters, bank.targets, params.reach)
+    find_peaks = vote_map.map_peaks if params.inference == "map" else vote_map.peaks
+    candidates = _highest_first(find_peaks(strengths, params.bandwidth, params.candidates))
+    sharpness = vote_map.sharpness(strengths, params.bandwidth, candidates)
+    if score_limbs is None or not params.limb_weight:
+        chosen, log_shares = springs.choose(candidates, params.stiffness, 0.0)
+        limb_logits = np.full(log_shares.shape, NO_LIMB)
+    else:
+        pair_logits = score_limbs(candidates.places)
+        chosen, log_shares = springs.choose(candidates, params.stiffness, params.limb_weight * pair_logits)
+        limb_logits = best_limb_logits(pair_logits, springs.parents, chosen)
+    return Estimate(candidates, sharpness, chosen, log_shares, limb_logits)
+
+
+def _highest_first(peaks: Peaks) -> Peaks:
+    order = np.arange(len(peaks.heights))[:, None], np.argsort(-peaks.heights, axis=1, kind="stable")
+    return Peaks(peaks.places[order].astype(float), peaks.heights[order].astype(float))

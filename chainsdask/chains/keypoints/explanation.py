@@ -3,11 +3,12 @@
 import dataclasses
 
 import numpy as np
+from scipy import sparse
 
 from chainsdask.chains.inference import best_chain
-from chainsdask.chains.kernels import links_of, matches_of, source_of, strengths_of
 from chainsdask.chains.keypoints.detector import PartDetector
-from chainsdask.chains.votes import Ballot
+from chainsdask.chains.strengths import links_of, source_of, strengths_of
+from chainsdask.chains.votes import VoteMap
 
 
 class FeatureGraph:
@@ -19,56 +20,59 @@ class FeatureGraph:
     """
 
     def __init__(self, detector: PartDetector, image: np.ndarray, reference: np.ndarray | None) -> None:
-        self._look, evidence, estimate = detector.examine(image, reference)
-        self._kernels, self._memory, self.reference = detector.kernels, detector.memory, reference
-        self._matches = matches_of(
-            evidence.positions, evidence.rows, evidence.squared, self._memory, self._kernels.descriptor_width
-        )
-        self._ballot = Ballot(self._matches, self._memory["voters"], self._memory["targets"], self._kernels.reach)
-        self.points, self.parts = self._look.to_image(evidence.positions), self._look.to_image(estimate.places)
-        self.S = source_of(self._matches, self._kernels, reference is not None)
-        self.A = links_of(self._matches, self._kernels)
-        self.weights = strengths_of(self._matches, self._kernels, reference is not None)
-        self.limbs, self.limb_odds, self.skeleton = np.zeros((0, 2, 2)), np.zeros(0), list[tuple[int, int]]()
-        if detector.limbs:
-            places = self._look.to_image(estimate.candidates[..., :2])
-            parents, (part, start, end) = detector.limbs.parents, detector.limbs.pairs(estimate.candidates)
-            self.limbs = np.stack([places[parents[part], start], places[part, end]], 1)
-            self.limb_odds = detector.limbs.log_odds(self._look, estimate.candidates)[part, start, end]
-            self.skeleton = [(parent, part) for part, parent in enumerate(parents.tolist()) if parent >= 0]
+        features, evidence, estimate = detector.examine(image, reference)
+        self._features = features
+        self._params = detector.model.params
+        self._bank = detector.model.bank
+        self._matches = self._bank.matches(evidence.positions, evidence.neighbours, self._params.descriptor_width)
+        self._vote_map = VoteMap(self._matches, self._bank.voters, self._bank.targets, self._params.reach)
+        self.reference = reference
+        self.points = features.to_image(evidence.positions)
+        self.parts = features.to_image(estimate.pose)
+        self.S = source_of(self._matches, self._params, reference is not None)
+        self.A = links_of(self._matches, self._params)
+        self.weights = strengths_of(self._matches, self._params, reference is not None)
+        self.limbs = np.zeros((0, 2, 2))
+        self.limb_odds = np.zeros(0)
+        self.skeleton: list[tuple[int, int]] = []
+        if (classifier := detector.model.limbs) is not None:
+            places = estimate.candidates.places
+            pairs = classifier.pairs(places)
+            self.limbs = np.stack(classifier.ends(features.to_image(places), pairs), 1)
+            self.limb_odds = classifier.logits(features, places)[pairs]
+            self.skeleton = [(parent, part) for part, parent in enumerate(classifier.parents) if parent >= 0]
 
     def D(self, part: int, places: np.ndarray) -> np.ndarray:
         """(places, n): the density of each feature's votes for a part at (m, 2) places in the image."""
-        return self._ballot.density(part, self._look.from_image(places), self._kernels.bandwidth)
+        return self._vote_map.density(part, self._features.from_image(places), self._params.bandwidth)
 
     @property
-    def affinities(self) -> np.ndarray:
-        """(links, 3): the two features and the weight of each link, before the gain, which a star model sets to 0."""
-        links = links_of(self._matches, dataclasses.replace(self._kernels, gain=1.0))
-        return np.column_stack([links.row, links.col, links.data])
+    def affinities(self) -> sparse.coo_array:
+        """A before the gain, which a star model sets to 0."""
+        return links_of(self._matches, dataclasses.replace(self._params, gain=1.0))
 
     def votes(self, part: int) -> tuple[np.ndarray, np.ndarray, float]:
         """Where the part's votes fall in the image, their weights, and the kernel's bandwidth in pixels."""
-        places, weights, owners = self._ballot.votes(part)
-        unit = float(np.linalg.norm(np.diff(self._look.to_image(np.array([[0, 0], [1, 0]])), axis=0)))
-        return self._look.to_image(places), weights * self.weights[owners], unit * self._kernels.bandwidth
+        votes = self._vote_map.votes(part)
+        pixels_per_unit = self._features.config.sampling.unit / self._features.view.zoom
+        weights = votes.weights * self.weights[votes.features]
+        return self._features.to_image(votes.places), weights, pixels_per_unit * self._params.bandwidth
 
     def _contributions(self, part: int) -> np.ndarray:
-        return np.nan_to_num(self.D(part, self.parts[part, None])[0]) * self.weights
+        """(n,) each feature's term of the posterior at the part's place."""
+        (densities,) = self.D(part, self.parts[part, None])
+        return np.nan_to_num(densities) * self.weights
 
     def chain(self, part: int) -> list[int]:
         """The features of the best chain to the one that contributes most to the part's place; none with no answer."""
         contributions = self._contributions(part)
-        return (
-            best_chain(self.A, self.S, self._kernels.length, int(contributions.argmax())) if contributions.any() else []
-        )
+        if not contributions.any():
+            return []
+        return best_chain(self.A, self.S, self._params.length, int(contributions.argmax()))
 
     def drew_on(self, part: int) -> np.ndarray:
         """Each training example's share of the neighbours behind the part's place."""
-        weights = (
-            self._matches.weights
-            * self._contributions(part)[:, None]
-            * self._memory["voters"][self._matches.rows, part]
-        )
-        totals = np.bincount(self._memory["example"][self._matches.views].ravel(), weights.ravel())
+        weights = self._matches.weights * self._contributions(part)[:, None]
+        weights[~self._bank.voters[self._matches.rows, part]] = 0
+        totals = np.bincount(self._bank.examples[self._matches.views].ravel(), weights.ravel())
         return totals / max(totals.sum(), 1e-300)

@@ -1,25 +1,21 @@
-"""Looking at a subject: its view, the edge features in it, and their vectors."""
+"""A subject's view, the edge features in it, and their vectors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.gating import Gated, sparse_first, strongest
-from chainsdask.chains.keypoints.network import impression_for
-from chainsdask.chains.keypoints.recipe import Recipe
+from chainsdask.chains.keypoints.config import KeypointFeatureConfig
+from chainsdask.chains.view_features import ViewFeatures
 from chainsdask.core import boxes
-from chainsdask.features.lattice import UNIT, Lattice
+from chainsdask.core.storable import Record
+from chainsdask.features.extractor import FeatureExtractor, RenderedView, StoredExtractor
+from chainsdask.features.token_maps import TokenMap
 from chainsdask.features.views import View, view_of
-from chainsdask.networks.token_maps import Impression
-from chainsdask.training.augmentation import relit
-from chainsdask.training.subjects import Subject
-
-_SPACING = UNIT // 4
-_POSITION_WEIGHT = 0.15
-_MARGIN = 6
-_GATED_A_PART, _GATED_ON_BODY = 32, 64
+from chainsdask.training.subjects import reference_width
 
 
 class Window(NamedTuple):
@@ -29,104 +25,125 @@ class Window(NamedTuple):
     radius: float
 
 
-@dataclass(frozen=True)
-class Look:
-    """A view's edge features. Their `positions` are in units, from the reference if there is one."""
+class Queries(NamedTuple):
+    """The n features that are worth a search."""
 
-    recipe: Recipe
-    view: View
-    origin: np.ndarray
-    lattice: Lattice
-    points: np.ndarray
     positions: np.ndarray
-    impression: Impression | None
+    """(n, 2)"""
+    vectors: np.ndarray
+    """(n, 64)"""
+    logits: np.ndarray
+    """(n, parts + 1), or (n, 0) if the encoder has no network."""
+
+
+class SubjectFeatures(ViewFeatures):
+    """The features in reach of a subject. A position is in units, from the reference's centre if there is one."""
+
+    def __init__(
+        self,
+        rendered: RenderedView,
+        extractors: Sequence[FeatureExtractor],
+        config: KeypointFeatureConfig,
+        reference: np.ndarray | None,
+    ) -> None:
+        spacing = config.spacing
+        if config.most_image_spacing is not None:
+            spacing = min(spacing, config.most_image_spacing * rendered.view.zoom)
+        super().__init__(rendered, extractors, config.sampling, spacing)
+        self.config = config
+        self.origin = np.zeros(2) if reference is None else self.view.from_image(boxes.centres(reference))
+        if config.radius is not None:
+            x, y = self.from_view(self.points).T
+            self.points = self.points[x**2 + y**2 <= (config.radius / config.scale) ** 2]
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return self.from_view(self.points)
+
+    def from_view(self, points: np.ndarray) -> np.ndarray:
+        return ((points - self.origin) / self.config.sampling.unit).astype(np.float32)
 
     def from_image(self, points: np.ndarray) -> np.ndarray:
-        return ((self.view.from_image(points) - self.origin) / UNIT).astype(np.float32)
+        return self.from_view(self.view.from_image(points))
 
     def to_view(self, positions: np.ndarray) -> np.ndarray:
-        return positions * UNIT + self.origin
+        return positions * self.config.sampling.unit + self.origin
 
     def to_image(self, positions: np.ndarray) -> np.ndarray:
         return self.view.to_image(self.to_view(positions))
 
-    def describe(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        referenced = self.recipe.radius is not None
-        descriptors = self.lattice.describe(
-            self.points[which], self.recipe.context, not self.recipe.paper, 2 * referenced
-        )
-        if referenced:
-            descriptors[:, -2:] = self.positions[which] * _POSITION_WEIGHT
-        if self.impression is None:
-            return descriptors
-        return np.hstack([self.impression.at(self.view.to_image(self.points[which])), descriptors])
+    def _sections(self, points: np.ndarray) -> list[np.ndarray]:
+        sections = super()._sections(points)
+        if self.config.referenced:
+            sections.append(self.from_view(points) * self.config.position_weight)
+        return sections
 
-    def encode(self, encoder: Encoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions, vectors and gates of the features that are worth a search."""
-
-        def respond(which: np.ndarray | slice) -> Gated:
-            descriptors = self.describe(which)
-            return Gated(self.positions[which], descriptors, *encoder.respond(descriptors))
-
-        if self.recipe.paper:
-            found = respond(slice(None))
+    def queries(self, encoder: Encoder) -> Queries:
+        if encoder.network is None:
+            features = self.encode(self.points, encoder)
         else:
-            counts = np.array([_GATED_A_PART] * (encoder.gates - 1) + [_on_body(self.recipe)])
-            found = sparse_first(self.points, _SPACING, respond, lambda gates: strongest(gates, counts // 2))
-            found = found.only(strongest(found.gates, counts))
-        return found.points, encoder.vectors(found.descriptors, found.learned), found.gates
+            features = self.encode_coarse_to_fine(encoder, lambda logits: self._strongest(logits, thinning=2))
+            features = features.only(self._strongest(features.logits))
+        return Queries(self.from_view(features.points), encoder.vectors(features), features.logits)
+
+    def _strongest(self, logits: np.ndarray, thinning: int = 1) -> np.ndarray:
+        """(n,) which features are among those of highest (n, parts + 1) logit, for some part or for the body."""
+        *of_parts, of_body = np.ascontiguousarray(-logits.T)
+        quotas = [(column, self.config.searched_per_part // thinning) for column in of_parts]
+        quotas.append((of_body, self.config.body_features // thinning))
+        chosen = np.zeros(len(logits), bool)
+        for column, count in quotas:
+            if count >= len(column):
+                return np.ones(len(logits), bool)
+            chosen[np.argpartition(column, count)[:count]] = True
+        return chosen
 
 
-def _on_body(recipe: Recipe) -> int:
-    """Chains from a reference need unbroken runs of features along the limbs."""
-    return _GATED_ON_BODY * (2 if recipe.radius else 1)
+@dataclass(frozen=True, eq=False)
+class KeypointFeaturizer(Record):
+    """All that it takes to get a subject's features from an image."""
 
+    config: KeypointFeatureConfig
+    extractors: tuple[StoredExtractor, ...]
 
-def gated_features(parts: int, recipe: Recipe) -> int:
-    """About how many features of a view pass the gates."""
-    return (_GATED_A_PART * parts + _on_body(recipe)) * 2 // 3
+    @cached_property
+    def _loaded(self) -> list[FeatureExtractor]:
+        return [extractor.load() for extractor in self.extractors]
 
+    def of_image(
+        self,
+        image: np.ndarray,
+        reference: np.ndarray | None,
+        window: Window | None = None,
+        token_map: TokenMap | None = None,
+    ) -> SubjectFeatures:
+        """As detection has them: around the reference, or else in the window, or else in the whole image."""
+        margin = self.config.margin
+        view = self.config.view(image.shape, reference, self.config.sampling.unit, margin)
+        centre = None if reference is None else boxes.centres(reference)
+        if window is not None:
+            centre = window.centre
+            view = view_of(image.shape, view.zoom, centre, window.radius * view.zoom, margin=margin)
+        return self.of_view(image, view, view.render(image), reference, token_map, centre)
 
-def look_at(
-    image: np.ndarray,
-    reference: np.ndarray | None,
-    recipe: Recipe,
-    window: Window | None = None,
-    impression: Impression | None = None,
-) -> Look:
-    """The features that detection uses."""
-    view = recipe.view(image.shape, reference, UNIT, _MARGIN)
-    if window is not None:
-        view = view_of(image.shape, view.zoom, window.centre, window.radius * view.zoom, margin=_MARGIN)
-    return _look(view.render(image), image.shape, view, reference, recipe, impression)
-
-
-def look_at_copy(
-    image: np.ndarray, subject: Subject, recipe: Recipe, copy: int, rng: np.random.Generator, relight: bool
-) -> tuple[Look, np.ndarray]:
-    """The features of a training copy, and its pose among them."""
-    impression, heading = impression_for(subject, copy)
-    view, pose = recipe.copy(image.shape, subject, copy, rng, UNIT, _MARGIN, 2 + recipe.context, heading)
-    picture = view.render(image)
-    look = _look(relit(picture, rng) if relight else picture, image.shape, view, subject.reference, recipe, impression)
-    return look, ((pose - look.origin) / UNIT).astype(np.float32)
-
-
-def _look(
-    picture: np.ndarray,
-    shape: tuple[int, ...],
-    view: View,
-    reference: np.ndarray | None,
-    recipe: Recipe,
-    impression: Impression | None,
-) -> Look:
-    lattice = Lattice(picture, step=1 if recipe.paper else 3)
-    points = lattice.edge_points(min(0.2 * UNIT, 4 * view.zoom) if recipe.paper else _SPACING)
-    origin = np.zeros(2) if reference is None else view.from_image(boxes.centres(reference))
-    positions = ((points - origin) / UNIT).astype(np.float32)
-    kept = view.shows_image(points, shape)
-    if recipe.radius is not None:
-        kept &= positions[:, 0] ** 2 + positions[:, 1] ** 2 <= (recipe.radius / recipe.scale) ** 2
-    if impression is not None:
-        kept &= impression.covers(view.to_image(points))
-    return Look(recipe, view, origin, lattice, points[kept], positions[kept], impression)
+    def of_view(
+        self,
+        image: np.ndarray,
+        view: View,
+        picture: np.ndarray,
+        reference: np.ndarray | None,
+        token_map: TokenMap | None,
+        centre: np.ndarray | None = None,
+    ) -> SubjectFeatures:
+        rendered = RenderedView(
+            image,
+            view,
+            picture,
+            self.config.sampling.lattice(picture),
+            self.config.context,
+            self.config.colour,
+            centre,
+            reference_width(reference),
+            token_map,
+        )
+        return SubjectFeatures(rendered, self._loaded, self.config, reference)

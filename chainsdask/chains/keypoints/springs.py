@@ -1,54 +1,67 @@
 """Consistency between parts: a tree of springs picks one candidate for each."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from chainsdask.chains.votes import Peaks
 from chainsdask.core import poses
-from chainsdask.core.method import Bundle
+from chainsdask.core.storable import Record
 from chainsdask.pictorial.trees import MaxSum, log_marginals, rooted, through_table
 
+# In units: the least spread of a spring. More allows for poses unlike the labelled ones, and tells less.
 _SLACK = 0.15
+# Parts that are seen together in fewer views get a spring too slack to matter.
+_FEWEST_VIEWS = 5
+_UNKNOWN_VARIANCE = 1e4
+_MOST_VIEWS = 1000
+_LOG_OF_NO_PEAK = -1e6
 
 
-def fit_springs(targets: np.ndarray, free: bool, parents: Sequence[int] | None = None) -> Bundle:
-    """Springs for (views, parts, 2) poses, on the tree of `parents` or else that of the steadiest offsets.
+@dataclass(frozen=True, eq=False)
+class Springs(Record):
+    """A spring joins each part to its parent. It measures their offset (d = 2), or only their distance (d = 1)."""
 
-    If the poses turn `free`ly, only lengths count.
-    """
-    targets = targets[:: len(targets) // 1000 + 1]
-    offsets = _measured(targets[:, :, None] - targets[:, None], free)
-    seen = np.isfinite(offsets[..., :1]).sum(0)
-    rests = np.nansum(offsets, 0) / np.maximum(seen, 1)
+    parents: list[int]
+    """-1 for the root."""
+    rests: np.ndarray
+    """(parts, d)"""
+    precisions: np.ndarray
+    """(parts, d, d)"""
+
+    def choose(
+        self, candidates: Peaks, stiffness: float, limb_scores: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each part's candidate in the best pose, (parts,); and each candidate's log share of all poses.
+
+        A pose scores the sum over parts of log height - 3 stiffness log(1 + m / 4) + limb score, where m is the
+        spring's squared Mahalanobis strain. The heavy tail keeps a hidden part's wild guess from dragging its
+        neighbours away. `limb_scores` is (parts, parent's candidate, part's candidate).
+        """
+        offsets = candidates.places[:, None] - candidates.places[self.parents][:, :, None]
+        strains = _measured(offsets, lengths_only=self.rests.shape[1] == 1) - self.rests[:, None, None]
+        squared_strains = np.einsum("pabi,pij,pabj->pab", strains, self.precisions, strains)
+        pair_scores = np.nan_to_num(-3 * stiffness * np.log1p(squared_strains / 4)) + limb_scores
+        scores = np.where(candidates.heights > 0, np.log(candidates.heights + 1e-300), _LOG_OF_NO_PEAK)
+        best = MaxSum(self.parents, list(scores), lambda part, of_part: through_table(of_part, pair_scores[part]))
+        return np.array(best.states()), log_marginals(self.parents, scores, pair_scores)
+
+
+def fit_springs(targets: np.ndarray, lengths_only: bool, parents: list[int] | None = None) -> Springs:
+    """For (views, parts, 2) poses, on the tree of `parents`, or else on that of the steadiest offsets."""
+    targets = targets[:: len(targets) // _MOST_VIEWS + 1]
+    offsets = _measured(targets[:, :, None] - targets[:, None], lengths_only)
+    counts = np.isfinite(offsets).all(-1, keepdims=True).sum(0)
+    rests = np.nansum(offsets, 0) / np.maximum(counts, 1)
     strains = np.nan_to_num(offsets - rests)
-    spreads = np.einsum("vabi,vabj->abij", strains, strains) / np.maximum(seen, 1)[..., None]
-    # Parts that are seldom seen together get a spring too slack to matter.
-    spreads += np.eye(offsets.shape[-1]) * np.where(seen > 4, _SLACK**2, 1e4)[..., None]
-    parents = parents or rooted(poses.spanning_tree(np.linalg.det(spreads)), targets.shape[1])
-    children = np.arange(len(parents))
-    return {
-        "parents": parents,
-        "rests": rests[children, parents],
-        "precisions": np.linalg.inv(spreads[children, parents]),
-    }
+    covariances = np.einsum("vabi,vabj->abij", strains, strains) / np.maximum(counts, 1)[..., None]
+    least_variances = np.where(counts >= _FEWEST_VIEWS, _SLACK**2, _UNKNOWN_VARIANCE)
+    covariances += np.eye(offsets.shape[-1]) * least_variances[..., None]
+    if parents is None:
+        parents = rooted(poses.spanning_tree(np.linalg.det(covariances)), targets.shape[1])
+    parts = np.arange(len(parents))
+    return Springs(parents, rests[parts, parents], np.linalg.inv(covariances[parts, parents]))
 
 
-def _measured(offsets: np.ndarray, free: bool) -> np.ndarray:
-    return np.linalg.norm(offsets, axis=-1, keepdims=True) if free else offsets
-
-
-def choose_candidates(
-    candidates: np.ndarray, springs: Bundle, stiffness: float, limbs: np.ndarray | float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The index of each part's candidate in the best whole pose, and each candidate's log share of all poses.
-
-    `limbs` adds to the score of each (part, parent's candidate, own candidate).
-    """
-    places, parents, rests = candidates[..., :2], springs["parents"], springs["rests"]
-    strains = _measured(places[:, None] - places[parents][:, :, None], rests.shape[1] == 1) - rests[:, None, None]
-    # A heavy tail, so that a hidden part's wild guess cannot drag its neighbours away.
-    tables = -3 * stiffness * np.log1p(np.einsum("pabi,pij,pabj->pab", strains, springs["precisions"], strains) / 4)
-    tables, heights = np.nan_to_num(tables) + limbs, candidates[..., 2]
-    scores = np.where(heights > 0, np.log(heights + 1e-300), -1e6)
-    solved = MaxSum(parents, list(scores), lambda child, own: through_table(own, tables[child]))
-    return np.array(solved.states()), log_marginals(parents, scores, tables)
+def _measured(offsets: np.ndarray, lengths_only: bool) -> np.ndarray:
+    return np.linalg.norm(offsets, axis=-1, keepdims=True) if lengths_only else offsets

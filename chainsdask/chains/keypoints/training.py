@@ -1,28 +1,28 @@
-"""Training a chains model of parts, and choosing its settings on held-out runs of frames."""
+"""Training a chains model of parts, and choosing its settings on held-out frame groups."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
-from chainsdask.chains.keypoints.choices import (
-    MOST_TRIED,
-    Plan,
-    choose_kernels,
-    choose_limbs,
-    choose_recipe,
-    kept_plan,
-)
-from chainsdask.chains.keypoints.learner import budget_for, hold_out, learn, learn_limbs
-from chainsdask.chains.keypoints.network import TOKENS, coverage_for, impressed
-from chainsdask.chains.keypoints.recipe import Recipe
-from chainsdask.chains.keypoints.scout import fit_scout
+from chainsdask.chains.extractors import create_extractors, method_settings
+from chainsdask.chains.keypoints.caching import cache_token_maps, cheap_ones
+from chainsdask.chains.keypoints.config import KeypointFeatureConfig
+from chainsdask.chains.keypoints.detector import KeypointModel
+from chainsdask.chains.keypoints.feature_tuning import FeatureChoice, standing_choice, tune_features
+from chainsdask.chains.keypoints.features import KeypointFeaturizer
+from chainsdask.chains.keypoints.held_out import hold_out
+from chainsdask.chains.keypoints.learning import PartLearner
+from chainsdask.chains.keypoints.limbs import whole_limbs
+from chainsdask.chains.keypoints.proposer import RegionProposer
+from chainsdask.chains.keypoints.proposer_training import fit_proposer
+from chainsdask.chains.keypoints.tuning import tune_limbs, tune_params
 from chainsdask.chains.keypoints.validation import assess
+from chainsdask.chains.presets import PRESETS, Preset
 from chainsdask.chains.settings import ChainSettings, TrainingBudget
 from chainsdask.core.errors import UsageError
-from chainsdask.core.method import Bundle, TaskRunner, Trained, TrainingSet, under
+from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change, Fraction, Positive, fields_among, given_settings
 from chainsdask.core.storable import Packed
@@ -30,10 +30,8 @@ from chainsdask.evaluation.points import error_summary
 from chainsdask.training.crops import CropSettings, first_guess, fixed_crop
 from chainsdask.training.subjects import Subject, split_subjects, subjects_of
 
-_OF_REFERENCES = ("source_width", "leak")
-_MOST_HELD = 160
-# Limbs choose among candidates, so they are learned only if some part's runner-up is often the right one.
-_FEWEST_MENDABLE, _MENDABLE_SHARE = 2, 0.02
+# Fewer labelled points get fewer views: more than a dozen of each of a few hundred add nothing.
+_POINTS_FOR_FULL_BUDGET = 640
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,91 +40,141 @@ class Settings(CropSettings, ChainSettings):
     source_width: Positive | None = None
     leak: Fraction | None = None
     scout: bool = True
+    """Whether a region proposer may be used."""
     stiffness: Annotated[float, msgspec.Meta(ge=0)] | None = None
     limb_weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
     candidates: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None
     settle: bool | None = None
-    tokens: Annotated[int, msgspec.Meta(ge=16, le=4096)] = TOKENS
 
 
-def check(lesson: TrainingSet) -> dict[str, Any]:
-    given = given_settings(Settings, lesson.settings)
-    if lesson.preset and given.get("limb_weight"):
-        raise UsageError(f"--preset {lesson.preset} has no limbs, so limb_weight can only be 0")
-    return fixed_crop(given, lesson)
+def budget_for(points: int) -> TrainingBudget:
+    """For so many labelled points."""
+    share = min(max(points / _POINTS_FOR_FULL_BUDGET, 0.5), 1)
+    return TrainingBudget(views=round(2000 * share), steps=4000, rows=120_000, width=256)
 
 
-def train(lesson: TrainingSet, runner: TaskRunner) -> Trained:
-    given, subjects = check(lesson), subjects_of(lesson.examples, len(lesson.parts))
-    guess = Recipe(**vars(first_guess(subjects, lesson)))
-    # With no reference, a feature has no position to go by. Held-out frames of the same videos do not show how much
-    # a wider patch then helps in other videos, so it is always there, and so are slack springs unless they do harm.
-    guess = guess if guess.radius else dataclasses.replace(guess, context=1)
-    fixed = _fixed(given, lesson, guess)
-    plan = kept_plan(lesson.earlier, guess, len(subjects))
-    points = (plan.subjects if plan else len(subjects)) * len(lesson.parts)
-    effort = dataclasses.replace(budget_for(points), **fields_among(TrainingBudget, fixed))
-    if plan:
+def check(training_set: TrainingSet) -> Change:
+    """The user's settings."""
+    given = given_settings(Settings, method_settings(training_set))
+    if given.get("limb_weight") and not PRESETS[training_set.preset].has_limbs:
+        raise UsageError(f"--preset {training_set.preset} has no limbs, so limb_weight can only be 0")
+    return fixed_crop(given, training_set)
+
+
+def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
+    preset = PRESETS[training_set.preset]
+    subjects = subjects_of(training_set.examples, len(training_set.parts))
+    guess = _first_guess(subjects, training_set)
+    fixed = _fixed_settings(training_set, preset, guess)
+    extractors = create_extractors(training_set, runner)
+
+    choice = standing_choice(training_set.earlier, guess, len(subjects))
+    planned = choice.subjects if choice else len(subjects)
+    budget = budget_for(planned * len(training_set.parts))
+    budget = dataclasses.replace(budget, **fields_among(TrainingBudget, fixed))
+    tolerance = fixed.get("tolerance", (choice.guess if choice else guess).tolerance)
+    if choice:
         runner.say("these are mostly the frames of the model that was here, so its choices and features are kept")
     else:
-        plan = Plan(guess, choose_recipe(guess, subjects, fixed, effort, runner), len(subjects))
-    recipe, tolerance, arrays = plan.recipe, given.get("tolerance", plan.guess.tolerance), dict[str, Any]()
-    if recipe.radius is None and not recipe.paper and given["scout"]:
-        arrays |= under("scout", _scout(subjects, recipe, lesson, runner))
-    if lesson.backbone:
-        recipe = _covering(recipe, subjects, lesson, arrays.get("scout.radius"), given["tokens"])
-        subjects, backbone = impressed(subjects, recipe, lesson.backbone, runner)
-        arrays |= under("backbone", backbone)
+        config = guess.changed(fields_among(KeypointFeatureConfig, fixed))
+        if preset.tunes_features:
+            config = tune_features(config, cheap_ones(extractors), subjects, preset, budget, tolerance, fixed, runner)
+        choice = FeatureChoice(guess, config, planned)
+
+    shapes = [example.shape for example in training_set.examples]
+    proposer = None
+    if preset.proposes_regions and fixed["scout"] and not choice.config.referenced:
+        cheap = KeypointFeaturizer(choice.config, cheap_ones(extractors))
+        proposer = _train_proposer(subjects, cheap, shapes[0], preset, runner)
+    window_radius = proposer.radius if proposer else None
+    featurizer = KeypointFeaturizer(choice.config, extractors)
+    cached = cache_token_maps(subjects, shapes, featurizer, window_radius, choice.extractor_plan, runner)
+    plan = msgspec.to_builtins(dataclasses.replace(choice, extractor_plan=cached.plan))
+
+    learner = PartLearner(cached.featurizer, preset, budget, runner)
+    model, validation = _train_model(cached.subjects, planned, learner, proposer, tolerance, fixed, training_set.parts)
+    return Trained(Packed.of(model), _chosen(model, training_set.parts), validation, plan=plan)
+
+
+def _first_guess(subjects: Sequence[Subject], training_set: TrainingSet) -> KeypointFeatureConfig:
+    guess = KeypointFeatureConfig(**vars(first_guess(subjects, training_set)))
+    if guess.referenced:
+        return guess
+    # With no reference, a feature has no position to go by. Held-out frames of the same videos do not show how much
+    # a wider patch then helps in other videos, so it is always there.
+    return dataclasses.replace(guess, context=1)
+
+
+def _fixed_settings(training_set: TrainingSet, preset: Preset, guess: KeypointFeatureConfig) -> Change:
+    """Those that validation may not change: the preset's, the user's and the method's, with the last winning."""
+    fixed = dict(preset.part_settings)
+    if guess.rotation <= 90:
+        fixed.update(preset.upright_settings)
+    fixed.update(check(training_set))
+    if training_set.method == "star":
+        fixed.update(gain=0.0, limb_weight=0.0)
+    return fixed
+
+
+def _train_proposer(
+    subjects: Sequence[Subject],
+    featurizer: KeypointFeaturizer,
+    shape: tuple[int, int],
+    preset: Preset,
+    runner: TaskRunner,
+) -> RegionProposer | None:
     fitted, held = split_subjects(subjects)
-    held = evenly(held, MOST_TRIED // 2 if recipe.paper else _MOST_HELD)
-    whole, partial = learn([subjects, fitted], recipe, effort, runner, plan.subjects)
-    searched = hold_out(held, partial, recipe, tolerance, runner)
-    kernels, mendable = choose_kernels(searched, runner, fixed)
-    wanted = fixed.get("limb_weight", mendable >= max(_FEWEST_MENDABLE, _MENDABLE_SHARE * len(held)))
-    if wanted and _shows_limbs(fitted, whole.springs["parents"]):
-        limbs, partial_limbs = learn_limbs([subjects, fitted], partial, recipe, effort, runner)
-        kernels, searched = choose_limbs(held, searched, kernels, partial_limbs, runner, fixed)
-        arrays |= under("limbs", limbs) if kernels.limb_weight else {}
-    (report,) = runner.map("calibrate scores", assess, [(searched, kernels)])
-    arrays |= {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(kernels), "tolerance": tolerance}
-    arrays |= under("encoder", whole.encoder) | under("memory", whole.memory) | under("springs", whole.springs)
-    chosen = recipe.described(lesson.parts) | {"context": recipe.context, "selection": recipe.selection}
-    chosen |= {key: value for key, value in vars(kernels).items() if recipe.radius or key not in _OF_REFERENCES}
-    chosen |= {} if recipe.radius else {"scout": "scout.radius" in arrays}
-    return Trained(
-        Packed(arrays | {"curve": report["curve"]}),
-        chosen | {"tolerance": tolerance},
-        error_summary(lesson.parts, report["errors"], report["right"]),
-        plan=dataclasses.asdict(dataclasses.replace(plan, recipe=recipe)),
+    job = fitted, evenly(held, preset.most_held_out), featurizer, shape
+    (fit,) = runner.map("fit the region proposer", fit_proposer, [job])
+    return fit.proposer
+
+
+def _train_model(
+    subjects: Sequence[Subject],
+    planned: int,
+    learner: PartLearner,
+    proposer: RegionProposer | None,
+    tolerance: float,
+    fixed: Change,
+    parts: Sequence[str],
+) -> tuple[KeypointModel, dict[str, Any]]:
+    """A model of all the subjects, tuned and calibrated with a twin that has not seen some; and that twin's errors."""
+    runner = learner.runner
+    fitted, held = split_subjects(subjects)
+    held = evenly(held, learner.preset.most_held_out)
+    full, twin = learner.learn([subjects, fitted], planned)
+    held_out = hold_out(held, learner.featurizer, twin, tolerance, runner)
+    params, wants_limbs = tune_params(held_out, learner.preset, fixed, runner)
+
+    limbs = None
+    if wants_limbs and any(len(whole_limbs(subject.points, full.springs.parents)) for subject in fitted):
+        full_limbs, twin_limbs = learner.learn_limbs([subjects, fitted], twin)
+        params, held_out = tune_limbs(held, held_out, params, twin_limbs, fixed, runner)
+        if params.limb_weight:
+            limbs = full_limbs
+
+    (assessment,) = runner.map("calibrate scores", assess, [(held_out, params)])
+    model = KeypointModel(
+        featurizer=learner.featurizer,
+        proposer=proposer,
+        encoder=full.encoder,
+        bank=full.bank,
+        params=params,
+        springs=full.springs,
+        limbs=limbs,
+        scorer=assessment.scorer,
+        tolerance=tolerance,
     )
+    return model, dict(error_summary(parts, assessment.errors, assessment.right))
 
 
-def _scout(subjects: Sequence[Subject], recipe: Recipe, lesson: TrainingSet, runner: TaskRunner) -> Bundle:
-    fitted, held = split_subjects(subjects)
-    job = fitted, evenly(held, _MOST_HELD), recipe, lesson.examples[0].shape
-    return runner.map("learn a first pass", fit_scout, [job])[0]
-
-
-def _covering(
-    recipe: Recipe, subjects: Sequence[Subject], lesson: TrainingSet, window: float | None, tokens: int
-) -> Recipe:
-    """The recipe with what a backbone is to see. An earlier plan's stands, unless a scout has come or gone."""
-    if recipe.coverage and (recipe.radius or bool(window) == bool(recipe.coverage.bounds)):
-        return recipe
-    shapes = [example.shape for example in lesson.examples]
-    return dataclasses.replace(recipe, coverage=coverage_for(subjects, shapes, recipe, window, tokens))
-
-
-def _shows_limbs(subjects: Sequence[Subject], parents: Sequence[int]) -> bool:
-    seen = np.isfinite([subject.points[:, 0] for subject in subjects])
-    return bool((seen & seen[:, list(parents)] & (np.array(parents) >= 0)).any())
-
-
-def _fixed(given: Change, lesson: TrainingSet, guess: Recipe) -> dict[str, Any]:
-    """The settings that validation may not change: the preset's, the method's and the user's."""
-    fixed: dict[str, Any] = {}
-    if lesson.preset == "paper":
-        fixed = {"paper": True, "selection": "ratio", "inference": "entrywise", "power": 1.0, "stiffness": 0.0}
-        fixed |= {"size_jitter": 0.0, "limb_weight": 0.0}
-        fixed |= {} if guess.rotation > 90 else {"rotation": 0.0, "mirror": None}
-    return {**fixed, **given} | ({"gain": 0.0, "limb_weight": 0.0} if lesson.method == "star" else {})
+def _chosen(model: KeypointModel, parts: Sequence[str]) -> dict[str, Any]:
+    """As the settings that would fix the same choices."""
+    config = model.featurizer.config
+    chosen = config.described(parts)
+    chosen.update(context=config.context, selection=config.selection, **vars(model.params))
+    if not config.referenced:
+        del chosen["source_width"], chosen["leak"]
+        chosen["scout"] = model.proposer is not None
+    chosen["tolerance"] = model.tolerance
+    return chosen

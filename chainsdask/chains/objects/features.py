@@ -1,73 +1,44 @@
-"""Looking at a level of a pyramid: its edge features, and which of them may be on an object."""
+"""The edge features of a pyramid's level, and which of them may be on an object."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.gating import Gated, sparse_first
-from chainsdask.chains.selection import Selection
-from chainsdask.features.lattice import UNIT, Lattice
+from chainsdask.chains.encoder import EncodedFeatures, Encoder
+from chainsdask.chains.objects.config import ObjectFeatureConfig
+from chainsdask.chains.view_features import ViewFeatures
+from chainsdask.core.storable import Record
+from chainsdask.features.extractor import FeatureExtractor, RenderedView, StoredExtractor
 from chainsdask.features.views import View
 
-STRIDE = 6
-MARGIN = 9
-_FIRST_GATE, _GATE = -1.5, -1.0
-_MOST_GATED = 1200
 
+@dataclass(frozen=True, eq=False)
+class ObjectFeaturizer(Record):
+    """All that it takes to get a view's features. Their logits are of an object of each class, at the view's scale."""
 
-@dataclass(frozen=True)
-class Recipe:
-    span: float
-    """An object's size, the square root of its area, in units."""
-    sizes: tuple[float, float]
-    """The least and the most size to search for, in pixels."""
-    context: int = 0
-    colour: bool = False
-    mirror: bool = True
-    rotation: float = 0.0
-    scale_step: float = 1.25
-    overlap: float = 0.4
-    """Of two boxes that share more of their union than this, one is suppressed."""
-    clipped: bool = False
-    """Whether boxes stop at the image's border."""
-    selection: Selection = "near"
-    paper: bool = False
+    config: ObjectFeatureConfig
+    extractors: tuple[StoredExtractor, ...]
 
-    @property
-    def window(self) -> float:
-        return self.span * UNIT
+    @cached_property
+    def _loaded(self) -> list[FeatureExtractor]:
+        return [extractor.load() for extractor in self.extractors]
 
+    def of_view(self, image: np.ndarray, view: View, picture: np.ndarray, stride: int | None = None) -> ViewFeatures:
+        config = self.config
+        rendered = RenderedView(image, view, picture, config.sampling.lattice(picture), config.context, config.colour)
+        return ViewFeatures(rendered, self._loaded, config.sampling, stride or config.stride)
 
-def _promising(gates: np.ndarray) -> np.ndarray:
-    return gates.max(1) > _FIRST_GATE
+    def worth_a_search(self, features: ViewFeatures, encoder: Encoder) -> EncodedFeatures:
+        if encoder.network is None:
+            return features.encode(features.points, encoder)
+        config = self.config
+        encoded = features.encode_coarse_to_fine(encoder, lambda logits: logits.max(1) > config.least_coarse_logit)
+        best_logits = encoded.logits.max(1)
+        passing = np.flatnonzero(best_logits > config.least_logit)
+        most = config.most_searched * (1 + len(features.points) // config.features_per_quota)
+        return encoded.only(passing[np.argsort(-best_logits[passing], kind="stable")[:most]])
 
-
-class Level:
-    """The edge features of one view of an image of `shape`."""
-
-    def __init__(
-        self, picture: np.ndarray, view: View, shape: tuple[int, ...], recipe: Recipe, stride: int = STRIDE
-    ) -> None:
-        self._lattice, self._recipe, self._stride = Lattice(picture), recipe, stride
-        self.points = self._lattice.edge_points(stride)
-        self.points = self.points[view.shows_image(self.points, shape)]
-
-    def describe(self, points: np.ndarray) -> np.ndarray:
-        return self._lattice.describe(points, self._recipe.context, self._recipe.colour)
-
-    def respond(self, points: np.ndarray, encoder: Encoder) -> Gated:
-        descriptors = self.describe(points)
-        return Gated(points, descriptors, *encoder.respond(descriptors))
-
-    def gated(self, encoder: Encoder) -> Gated:
-        """The features worth a search. Their gates are each class's log odds of an object of this level's size."""
-        if self._recipe.paper:
-            return self.respond(self.points, encoder)
-        both = sparse_first(
-            self.points, self._stride, lambda some: self.respond(self.points[some], encoder), _promising
-        )
-        both = both.only(both.gates.max(1) > _GATE)
-        return both.only(
-            np.argsort(-both.gates.max(1), kind="stable")[: _MOST_GATED * (1 + len(self.points) // 20_000)]
-        )
+    def positions(self, points: np.ndarray) -> np.ndarray:
+        """A view's (n, 2) pixels, in units."""
+        return (points / self.config.sampling.unit).astype(np.float32)

@@ -1,41 +1,44 @@
 """Training a chains model of whole objects."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Collection, Sequence
+from typing import Annotated
 
 import cv2
 import msgspec
 import numpy as np
 
 from chainsdask.chains.encoder import unit_rows
-from chainsdask.chains.feature_bank import build_memory
-from chainsdask.chains.kernels import Kernels
-from chainsdask.chains.learning import fit_encoder
-from chainsdask.chains.objects.detector import ObjectDetector
-from chainsdask.chains.objects.extraction import Share, extract_lesson, extract_piece
-from chainsdask.chains.objects.features import Recipe
+from chainsdask.chains.encoder_training import EncoderConfig
+from chainsdask.chains.extractors import create_extractors, dropout_for, method_settings
+from chainsdask.chains.learning import Learned, ModelFrames, learn
+from chainsdask.chains.objects.config import ObjectFeatureConfig
+from chainsdask.chains.objects.detector import ObjectModel
+from chainsdask.chains.objects.extraction import AugmentedExamples
+from chainsdask.chains.objects.features import ObjectFeaturizer
+from chainsdask.chains.objects.tuning import tune_params
+from chainsdask.chains.presets import PRESETS, Preset
 from chainsdask.chains.settings import ChainSettings, TrainingBudget
 from chainsdask.core import boxes
-from chainsdask.core.method import Bundle, Example, Scan, TaskRunner, Trained, TrainingSet, gathered, under, within
+from chainsdask.core.method import Example, TaskRunner, Trained, TrainingSet
 from chainsdask.core.sequences import batches, evenly
-from chainsdask.core.settings import Fraction, Pixels, Ratio, fields_among, given_settings
-from chainsdask.core.storable import Packed
-from chainsdask.training.objects import (
-    assess_held_out,
-    is_clipped,
-    is_cropped,
-    match_held_out,
-    size_range,
-    split_boxed,
-    usable_boxes,
-)
+from chainsdask.core.settings import Change, Fraction, Pixels, Ratio, fields_among, given_settings
+from chainsdask.core.storable import Packed, Record
+from chainsdask.training.objects import is_clipped, is_cropped, size_range, split_boxed, usable_boxes
 
-EFFORT = TrainingBudget(views=4000, steps=4000, rows=200_000)
-_MOST_EXAMPLES, _MOST_HELD = 1500, 160
-_MOST_COMPARED, _SAME_SCENE = 48, 0.75
-_PAPER_PATCH = 20
-_LEAST_GAIN_IN_AP = 0.003
+_BUDGET = TrainingBudget(views=4000, steps=4000, rows=200_000)
+# The encoder's samples come from so many examples. More show it more scenes, with fewer features from each.
+_MOST_SAMPLED_EXAMPLES = 1500
+_BACKGROUND_SAMPLES_PER_VIEW = 20
+_BANK_ROWS_PER_VIEW = 100
+_MOST_VIEWS_PER_OBJECT = 64
+_FEWEST_BACKGROUND_PER_EXAMPLE = 8
+# Frames whose thumbnails correlate by more than this are taken to show the same scene.
+_SAME_SCENE = 0.75
+_MOST_SCENES_COMPARED = 48
+# An object's size in units: more give smaller patches, which say less each and bend more.
+_SPAN = 2.5
+_SPAN_WITH_CONTEXT = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,114 +52,106 @@ class Settings(ChainSettings):
     overlap: Fraction | None = None
 
 
-def check(lesson: TrainingSet) -> None:
-    given_settings(Settings, lesson.settings)
+def check(training_set: TrainingSet) -> Change:
+    """The user's settings."""
+    return given_settings(Settings, method_settings(training_set))
 
 
-def train(lesson: TrainingSet, runner: TaskRunner) -> Trained:
-    fixed, classes = given_settings(Settings, lesson.settings), lesson.classes
-    fitted, held = split_boxed(lesson.examples, classes)
-    recipe = _recipe(lesson, fixed, runner)
-    effort = dataclasses.replace(EFFORT, **fields_among(TrainingBudget, fixed))
-    whole, partial = _learn(lesson.examples, fitted, classes, recipe, effort, runner)
-    options = _kernel_options(recipe, fixed | ({"gain": 0.0} if lesson.method == "star" else {}))
-    jobs = [(some, classes, partial, options) for some in batches(evenly(held, _MOST_HELD), 8)]
-    matches = runner.map("validate", _validate, jobs)
-    (report,) = runner.map("calibrate scores", _choose, [(matches, classes, len(options))])
-    kernels = options[report["choice"]]
-    chosen = {"least_size": recipe.sizes[0], "most_size": recipe.sizes[1]} | vars(recipe) | vars(kernels)
-    arrays = whole | {"kernels": dataclasses.asdict(kernels), "curve": report["curve"]}
-    return Trained(Packed(arrays), fields_among(Settings, chosen), report["validation"], report["threshold"])
+def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
+    preset = PRESETS[training_set.preset]
+    fixed = {**preset.object_settings, **check(training_set)}
+    if training_set.method == "star":
+        fixed["gain"] = 0.0
+    fitted, held = split_boxed(training_set.examples, training_set.classes)
+    config = _feature_config(training_set, preset, fixed, runner)
+    featurizer = ObjectFeaturizer(config, create_extractors(training_set, runner))
+    budget = dataclasses.replace(_BUDGET, **fields_among(TrainingBudget, fixed))
+    full, twin = _learn(training_set, set(fitted), featurizer, preset, budget, runner)
+    tuned = tune_params(held, training_set.classes, featurizer, twin, preset, fixed, runner)
+
+    calibration = tuned.calibration
+    model = ObjectModel(featurizer, full.encoder, full.bank, tuned.params, calibration.curve)
+    least_size, most_size = config.sizes
+    chosen = {"least_size": least_size, "most_size": most_size} | vars(config) | vars(tuned.params)
+    return Trained(Packed.of(model), fields_among(Settings, chosen), calibration.validation, calibration.threshold)
 
 
-def _recipe(lesson: TrainingSet, fixed: dict[str, Any], runner: TaskRunner) -> Recipe:
-    labelled = usable_boxes(lesson.examples, lesson.classes)
+def _feature_config(
+    training_set: TrainingSet, preset: Preset, fixed: Change, runner: TaskRunner
+) -> ObjectFeatureConfig:
+    examples, classes = training_set.examples, training_set.classes
+    labelled = usable_boxes(examples, classes)
     least, most = size_range(labelled)
-    sizes = fixed.get("least_size", least), max(fixed.get("most_size", most), fixed.get("least_size", least))
-    recipe = Recipe(2.5, sizes)
-    if lesson.preset is None and not is_cropped(lesson.examples, lesson.classes):
+    least = fixed.get("least_size", least)
+    most = max(fixed.get("most_size", most), least)
+    config = ObjectFeatureConfig(_SPAN, (least, most), clipped=is_clipped(examples, classes))
+    if preset.patch_pixels is not None:
+        span = np.clip(np.median(boxes.sizes(labelled)) / preset.patch_pixels, 2, 5)
+        config = dataclasses.replace(config, span=round(float(span), 2))
+    if preset.tunes_features and not is_cropped(examples, classes):
         # From a few backgrounds, wide patches and colour would learn the scenes in place of the objects.
-        (scenes,) = runner.map("compare scenes", _likeness, [(evenly(lesson.examples, _MOST_COMPARED),)])
-        recipe = Recipe(2.0, sizes, context=1, colour=True) if scenes["likeness"] < _SAME_SCENE else recipe
-    if lesson.preset == "paper":
-        span = round(float(np.clip(np.median(boxes.sizes(labelled)) / _PAPER_PATCH, 2, 5)), 2)
-        recipe = Recipe(span, sizes, selection="ratio", paper=True)
-    recipe = dataclasses.replace(recipe, clipped=is_clipped(lesson.examples, lesson.classes))
-    return dataclasses.replace(recipe, **fields_among(Recipe, fixed))
+        (scenes,) = runner.map("compare scenes", _compare_scenes, [(evenly(examples, _MOST_SCENES_COMPARED),)])
+        if scenes.likeness < _SAME_SCENE:
+            config = dataclasses.replace(config, span=_SPAN_WITH_CONTEXT, context=1, colour=True)
+    return dataclasses.replace(config, **fields_among(ObjectFeatureConfig, fixed))
 
 
-def _likeness(examples: Sequence[Example]) -> Bundle:
+@dataclasses.dataclass(frozen=True)
+class _Scenes(Record):
+    likeness: float
     """How well the typical image's thumbnail correlates with that of the one most like it."""
-    small = np.array(
+
+
+def _compare_scenes(examples: Sequence[Example]) -> _Scenes:
+    thumbnails = np.array(
         [cv2.resize(example.read(), (32, 32), interpolation=cv2.INTER_AREA).mean(2).ravel() for example in examples]
     )
-    small = unit_rows(small - small.mean(1, keepdims=True))
-    return {"likeness": float(np.median((small @ small.T - 2 * np.eye(len(small))).max(1)))}
+    thumbnails = unit_rows(thumbnails - thumbnails.mean(1, keepdims=True))
+    correlations = thumbnails @ thumbnails.T
+    np.fill_diagonal(correlations, -1)
+    return _Scenes(float(np.median(correlations.max(1))))
 
 
 def _learn(
-    examples: Sequence[Example],
-    fitted: Sequence[Example],
-    classes: Sequence[str],
-    recipe: Recipe,
-    effort: TrainingBudget,
+    training_set: TrainingSet,
+    fitted: Collection[Example],
+    featurizer: ObjectFeaturizer,
+    preset: Preset,
+    budget: TrainingBudget,
     runner: TaskRunner,
-) -> list[dict[str, Any]]:
-    """The arrays of a model of all the examples, and of one of the fitted ones alone."""
-    members, numbered = set(fitted), list(enumerate(examples))
+) -> list[Learned]:
+    """A model of all the examples, and its twin of the `fitted` ones alone."""
+    classes = training_set.classes
 
-    def shares(entries: Sequence[tuple[int, Example]], views: int, background: int) -> tuple[list[Share], int]:
-        """Tasks for the fitted examples and then for the others, and how many there are of the first kind."""
-        copies = min(views / max(len(usable_boxes([example for _, example in entries], classes)), 1), 64)
-        size, each = min(max(len(entries) // 16, 2), 64), max(background // len(entries), 8)
-        kinds = [
-            batches([entry for entry in entries if (entry[1] in members) == inside], size) for inside in (True, False)
-        ]
-        return [Share(some, classes, recipe, copies, each) for kind in kinds for some in kind], len(kinds[0])
+    def sources(
+        numbered: Sequence[tuple[int, Example]], views: int, background: int
+    ) -> tuple[list[AugmentedExamples], list[AugmentedExamples]]:
+        """Tasks for the fitted examples and for the others, with so many views and background features in all."""
+        objects = len(usable_boxes([example for _, example in numbered], classes))
+        per_object = min(views / max(objects, 1), _MOST_VIEWS_PER_OBJECT)
+        per_example = max(background // len(numbered), _FEWEST_BACKGROUND_PER_EXAMPLE)
+        per_task = min(max(len(numbered) // 16, 2), 64)
 
-    taught, inside = shares(evenly(numbered, _MOST_EXAMPLES), effort.views // 2, 20 * effort.views)
-    lessons = runner.map("extract features", extract_lesson, [(share, None) for share in taught])
-    groups = [lessons, lessons[:inside]]
-    if not recipe.paper:
-        (rough,) = runner.map("learn a first gate", fit_encoder, [(lessons[:inside], effort.steps // 4, effort.width)])
-        mined = runner.map("mine misleading features", extract_lesson, [(share, rough) for share in taught])
-        groups = [lessons + mined, lessons[:inside] + mined[:inside]]
-    fits = [(group, 0 if recipe.paper else effort.steps, effort.width) for group in groups]
-    encoders = runner.map("learn the embedding", fit_encoder, fits)
-    views = max(effort.rows // 100, 2 * len(usable_boxes(examples, classes)))
-    remembered, inside = shares(numbered, views, effort.rows * (3 if recipe.paper else 1) // 2)
-    models = []
-    for encoder, tasks in zip(encoders, (remembered, remembered[:inside])):
-        pieces = runner.map("embed features", extract_piece, [(share, encoder) for share in tasks])
-        memory = build_memory(pieces, runner, by_ratio=recipe.selection == "ratio")
-        settings = {"recipe": dataclasses.asdict(recipe), "kernels": dataclasses.asdict(Kernels())}
-        models.append(settings | under("encoder", encoder) | under("memory", memory))
-    return models
+        def tasks(are_fitted: bool) -> list[AugmentedExamples]:
+            chosen = [(number, example) for number, example in numbered if (example in fitted) == are_fitted]
+            return [
+                AugmentedExamples(some, classes, featurizer, preset, per_object, per_example)
+                for some in batches(chosen, per_task)
+            ]
 
+        return tasks(are_fitted=True), tasks(are_fitted=False)
 
-def _kernel_options(recipe: Recipe, fixed: dict[str, Any]) -> list[Kernels]:
-    """The first stands unless another is better."""
-    links = [{"gain": 1.0}, {"gain": 10.0}] if recipe.paper else [{"gain": 0.0}, {"gain": 10.0, "power": 0.25}]
-    changes: list[dict[str, Any]] = [
-        link | {"bandwidth": bandwidth} for link in links for bandwidth in (0.2, 0.13, 0.3)
-    ]
-    return list(dict.fromkeys(Kernels(**change | fields_among(Kernels, fixed)) for change in changes))
-
-
-def _validate(
-    examples: Sequence[Example], classes: Sequence[str], arrays: Bundle, options: Sequence[Kernels]
-) -> Bundle:
-    detector = ObjectDetector(gathered(arrays))
-    searched = [list(detector.search(example.read(), Scan())) for example in examples]
-    matches: dict[str, Any] = {}
-    for i, kernels in enumerate(options):
-        found = [detector.vote(levels, example.shape, kernels) for levels, example in zip(searched, examples)]
-        matches |= under(str(i), match_held_out(examples, classes, found))
-    return matches
-
-
-def _choose(matches: Sequence[Bundle], classes: Sequence[str], options: int) -> Bundle:
-    reports = [assess_held_out([within(match, str(i)) for match in matches], classes) for i in range(options)]
-    merits = [(r["validation"].get("ap50", 0) + r["validation"].get("ap", 0)) / 2 for r in reports]
-    choice = int(np.argmax(merits)) if max(merits) > merits[0] + _LEAST_GAIN_IN_AP else 0
-    return reports[choice] | {"choice": choice}
+    numbered = list(enumerate(training_set.examples))
+    # Half the budget's views are for the first samples, and half for the mined ones.
+    fitted_samples, held_samples = sources(
+        evenly(numbered, _MOST_SAMPLED_EXAMPLES), budget.views // 2, _BACKGROUND_SAMPLES_PER_VIEW * budget.views
+    )
+    bank_views = max(budget.rows // _BANK_ROWS_PER_VIEW, 2 * len(usable_boxes(training_set.examples, classes)))
+    fitted_bank, held_bank = sources(numbered, bank_views, budget.rows * preset.background_multiple // 2)
+    held = [number for number, example in numbered if example not in fitted]
+    models = [ModelFrames([], fitted_bank + held_bank), ModelFrames(held, fitted_bank)]
+    steps = budget.steps if preset.learns_embedding else 0
+    config = EncoderConfig(steps, budget.width, dropout_for(featurizer.extractors))
+    return learn(
+        fitted_samples + held_samples, models, config, featurizer.config.selection, runner, mine_negatives=True
+    )

@@ -7,8 +7,7 @@ include colour. Sizes change slowly. An object that is behind another does not l
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -17,7 +16,7 @@ from chainsdask.core import boxes
 from chainsdask.core.poses import distances, spanning_tree
 from chainsdask.core.records import box_rows
 from chainsdask.core.settings import Fraction
-from chainsdask.core.storable import Packed, Record, flatten, in_memory
+from chainsdask.core.storable import Record, in_memory
 from chainsdask.features.hog import CELL
 from chainsdask.features.pyramid import Pyramid
 from chainsdask.pictorial import online_filter
@@ -64,7 +63,7 @@ LAYOUT = TrackerLayout(**vars(COLOUR), window_pixels=online_filter.WINDOW)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TrackerState(Record, Mapping[str, Any]):
+class TrackerState(Record):
     """All that a tracker of n objects knows. Lengths are in the image's pixels."""
 
     layout: TrackerLayout
@@ -84,21 +83,11 @@ class TrackerState(Record, Mapping[str, Any]):
     sightings: np.ndarray
     """(n,) the frames after the first in which it was seen."""
 
-    def __getitem__(self, key: str) -> Any:
-        return flatten(self)[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(flatten(self))
-
-    def __len__(self) -> int:
-        return len(flatten(self))
-
 
 class Tracker:
     """Each step changes the arrays of its `state`, from which another tracker resumes exactly."""
 
-    def __init__(self, state: TrackerState | Mapping[str, Any], settings: Settings) -> None:
-        state = state if isinstance(state, TrackerState) else Packed(state).unpack(TrackerState)
+    def __init__(self, state: TrackerState, settings: Settings) -> None:
         check_layout(state.layout, LAYOUT)
         self.state = copy.deepcopy(in_memory(state))
         self._settings = settings

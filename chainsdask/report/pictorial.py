@@ -51,9 +51,7 @@ def _panel(picture: np.ndarray, caption: str) -> np.ndarray:
     return canvas.pixels
 
 
-def template_panels(
-    image: np.ndarray, detector: TemplateDetector, names: Sequence[str], mirrored: bool | None = None
-) -> list[np.ndarray]:
+def template_panels(image: np.ndarray, detector: TemplateDetector, names: Sequence[str]) -> list[np.ndarray]:
     """The confidence map, then the components."""
     canvas = Canvas(cv2.convertScaleAbs(image, alpha=0.6), PANEL / max(image.shape[:2]))
     shares = (detector.confidence_map(image) - _FAINTEST).clip(0) / (_BRIGHTEST - _FAINTEST)

@@ -25,7 +25,8 @@ def template_model(request, data, where):
 
 
 def test_templates_find_objects(template_model, data, where, tmp_path):
-    run = chainsdask.detect(template_model, data / "objects-test.json", tmp_path / "run", part_boxes=True, **where)
+    has_parts = template_model.method == "dpm"
+    run = chainsdask.detect(template_model, data / "objects-test.json", tmp_path / "run", part_boxes=has_parts, **where)
     assert chainsdask.evaluate(run.path, data / "objects-test.json", **where)["unseen"]["ap50"] > 0.85
     counts = run.table().groupby(["source", "instance"]).size()
     assert set(counts) == {1 + template_model.chosen["parts"]}

@@ -64,7 +64,7 @@ def index_images(path: str) -> FrameIndex:
         times = images.times() if isinstance(images, Stack | Animation) else None
         is_deep = images.is_deep() if isinstance(images, Stack) else True
         return FrameIndex(
-            # The frame after the last is asked for too, so that its loss is listed.
+            # With a count of 1, it would pass for a whole still.
             count=max(images.count, 2) if is_cut_short else images.count,
             seekable=not isinstance(images, Animation),
             fault="the stack is damaged or cut short: its last frames are lost" if is_cut_short else "",

@@ -72,7 +72,7 @@ class Stack(contextlib.ExitStack):
         return np.stack([channel if channel.ndim == 2 else channel.max(axis=2) for channel in channels], axis=2)
 
     def is_deep(self) -> bool:
-        return any(page is not None and page.keyframe.bitspersample > 8 for page in self._layout.pages[:1])
+        return bool(self._layout.pages) and self._file.pages.first.bitspersample > 8
 
     def times(self) -> np.ndarray | None:
         """Seconds from frame 0, if ImageJ has recorded the interval."""

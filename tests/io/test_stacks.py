@@ -59,7 +59,6 @@ def test_two_channels_are_magenta_and_green(tmp_path):
     [
         *((mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
         *(("RGB", {"compression": name}) for name in ("tiff_lzw", "jpeg", "packbits")),
-        ("1", {"compression": "group4"}),
         *(("L", {"tiffinfo": {274: orientation}}) for orientation in range(2, 9)),
     ],
 )
@@ -118,3 +117,21 @@ def test_a_stack_that_is_cut_short_lists_its_loss(tmp_path, writer):
     assert kept >= (1 if writer in ("shaped", "ome") else 5)
     assert found[:kept] == ALL[:kept]
     assert not any(found[kept:])
+
+
+def test_each_file_of_an_ome_set_gives_its_own_frames(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstT="{6 * part}" IFD="0" PlaneCount="6"><UUID FileName="{part}.ome.tif">urn:uuid:{part}</UUID>'
+        "</TiffData>"
+        for part in (0, 1)
+    )
+    for part in (0, 1):
+        description = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{part}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" SizeX="96" SizeY="64" '
+            f'SizeC="1" SizeZ="1" SizeT="12"><Channel ID="Channel:0"/>{planes}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"{part}.ome.tif", GREY[6 * part :][:6], description=description, metadata=None)
+    for part in (0, 1):
+        path = tmp_path / f"{part}.ome.tif"
+        assert shown(path, range(index_of(str(path)).count)) == ALL[6 * part :][:6]

@@ -15,7 +15,7 @@ from chainsdask.io.video.times import frame_times
 from chainsdask.io.video.trials import Opening, fails_near, try_opening
 
 # Each costs the decoding of a keyframe's group. A video with more gaps than this drops frames by habit.
-_MOST_TRIED_GAPS = 16
+_MOST_TRIED_GAPS = 8
 # A header that promises more frames than this for each one found is not believed.
 _MOST_PROMISED_FOR_EACH_FOUND = 100
 
@@ -28,7 +28,7 @@ def index_video(path: str) -> FrameIndex:
     if not _has_true_stamps(listing, opening, shown):
         numbering = counted(path, listing, min(opening.ordinals), opening.is_first_damaged)
     else:
-        if listing.container not in ("mov", "avi"):
+        if listing.container in ("mpegts", "nut", "asf"):
             listing = listing.with_breaks(_unflagged_breaks(path, listing, shown))
         numbering = stamps.mended(listing, shown) if listing.breaks else stamps.ranked(listing, shown)
     if opening.is_first_patched:

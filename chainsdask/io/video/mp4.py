@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 _HEADER = struct.Struct(">I4s")
 _LONG_HEADER = struct.Struct(">I4sQ")
-_BESIDE_FRAGMENTS = (b"mdat", b"mfra", b"sidx", b"styp", b"free", b"skip", b"uuid", b"emsg", b"prft", b"ssix", b"moov")
 _FRAGMENT_MARK = b"moof\0\0\0\x10mfhd"
 _HAS_BASE_OFFSET = 1
 # A few stray bytes at the end of a file are too few to have been a fragment.
@@ -51,39 +50,46 @@ def survey_fragments(path: str) -> Survey:
 
 def _survey(data: mmap.mmap, position: int) -> Survey:
     breaks: list[int] = []
-    hidden: list[tuple[int, int]] = []
+    patches: list[tuple[int, bytes]] = []
     previous: _Fragment | None = None
+    skips: list[int] = []  # Where the fragments' sequence numbers skip.
+    fragments = 0
     while len(data) - position >= _HEADER.size:
         box = _box_at(data, position, len(data))
-        fragment = _fragment(data, box) if box else None
-        if box and box.kind in _BESIDE_FRAGMENTS:
+        if box and box.kind.isalnum() and box.kind != b"moof":
             position = box.end
             continue
-        if box and fragment:
-            follows_gap = previous is not None and fragment.sequence_number > previous.sequence_number + 1
-            if not follows_gap or fragment.stands_alone:
-                if follows_gap:
-                    breaks.append(position)
-                previous = fragment
-                position = box.end
-                continue
-        resumed = _next_fragment(data, previous.start + _HEADER.size if previous else position)
+        if box and (fragment := _fragment(data, box)):
+            if previous and fragment.sequence_number > previous.sequence_number + 1:
+                skips.append(position)
+            fragments += 1
+            previous = fragment
+            position = box.end
+            continue
         kind = data[position + 4 : position + 8]
-        if resumed == len(data) and (kind == b"mfra" or resumed - position < _SMALLEST_FRAGMENT) and kind != b"moof":
-            if kind == b"mdat":
-                breaks.append(position)
-            break
-        if resumed == len(data) and kind == b"mdat":  # Cut short: the frames before the cut can be read.
+        resumed = _next_fragment(data, previous.start + _HEADER.size if previous else position)
+        if resumed == len(data) and kind == b"mdat":  # It is cut short, and the frames before the cut can be read.
             breaks.append(len(data))
+            break
+        if resumed == len(data) and kind != b"moof" and (kind == b"mfra" or resumed - position < _SMALLEST_FRAGMENT):
             break
         if previous and (resumed < position or kind == b"mdat"):  # Bytes are gone from the last fragment's data.
             position = previous.start
+        hidden_bytes = max(resumed - position, _LONG_HEADER.size)
         breaks.append(position)
-        hidden.append((position, max(resumed, position + _LONG_HEADER.size)))
+        patches.append((position, _LONG_HEADER.pack(1, b"free", hidden_bytes)))
         previous = None
-        position = hidden[-1][1]
-    patches = tuple((start, _LONG_HEADER.pack(1, b"free", end - start)) for start, end in hidden)
-    return Survey(breaks, patches, [position for position in breaks if _is_clean(data, position)])
+        position += hidden_bytes
+    if len(skips) == 1 or 2 * len(skips) < fragments:  # Some writers skip numbers all the time.
+        breaks += skips
+        patches += _hiding_the_unplaced(data, skips)
+    return Survey(sorted(breaks), tuple(patches), [position for position in breaks if _is_clean(data, position)])
+
+
+def _hiding_the_unplaced(data: mmap.mmap, starts: list[int]) -> list[tuple[int, bytes]]:
+    """Patches for those fragments after a loss that do not stand alone."""
+    spans = [(start, _next_fragment(data, start)) for start in starts]
+    return [(start, _LONG_HEADER.pack(1, b"free", end - start)) for start, end in spans if end > start]
 
 
 def _is_clean(data: mmap.mmap, position: int) -> bool:
@@ -104,7 +110,7 @@ def _next_fragment(data: mmap.mmap, position: int) -> int:
 def _fragment(data: mmap.mmap, box: _Box) -> _Fragment | None:
     """None unless the box is a whole `moof`, followed by its data."""
     children = _children(data, box) if box.kind == b"moof" else {}
-    if b"mfhd" not in children or b"traf" not in children or data[box.end + 4 : box.end + 8] not in _BESIDE_FRAGMENTS:
+    if b"mfhd" not in children or b"traf" not in children or not data[box.end + 4 : box.end + 8].isalnum():
         return None
     track = _children(data, children[b"traf"])
     if b"tfhd" not in track:
@@ -132,6 +138,8 @@ def _box_at(data: mmap.mmap, start: int, end: int) -> _Box | None:
         return None
     size, kind = _HEADER.unpack_from(data, start)
     content = start + _HEADER.size
+    if size == 0 and kind == b"mdat":
+        size = end - start
     if size == 1 and start + _LONG_HEADER.size <= end:
         *_, size = _LONG_HEADER.unpack_from(data, start)
         content = start + _LONG_HEADER.size

@@ -36,7 +36,7 @@ def quarter_turns(frame: Any) -> int:
 
 
 def is_deep(frame: Any) -> bool:
-    return any(component.bits > 8 for component in frame.format.components) and not frame.format.is_bayer
+    return any(component.bits > 8 for component in frame.format.components) and "bayer" not in frame.format.name
 
 
 def white_of_video(path: str, table: PacketTable) -> float | None:

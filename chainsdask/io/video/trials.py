@@ -1,6 +1,7 @@
 """Decoding a little of a video, to learn what its packets do not say."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ def try_opening(path: str, listing: Listing) -> Opening:
         ordinals: list[int] = []
         damaged = []
         for ordinal, frames, failed in _decoded(stream):
-            first_frame = first_frame or next(iter(frames), None)
+            if frames and first_frame is None:
+                first_frame = frames[0]
+                first_shown_at = ordinal
             ordinals += [frame.pts for frame in frames]
             damaged += [frame.pts for frame in frames if frame.is_corrupt]
             if failed:
@@ -51,7 +54,8 @@ def try_opening(path: str, listing: Listing) -> Opening:
             raise UnreadableError("no frame of it can be decoded")
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
         rate = stream.codec_context.framerate if listing.is_bare else stream.guessed_rate
-        reorder_depth = stream.codec_context.reorder_depth
+        held_back = sum(ordinal <= first_shown_at for ordinal in ordinals[1:])
+        reorder_depth = max(held_back, 1) if stream.codec_context.has_b_frames else 0
     gives_nothing = 0 not in ordinals and not listing.packets.is_hidden[0]
     is_hidden_damage = listing.packets.is_hidden[0] and bool(damaged)
     is_broken_early = any(ordinal <= min(ordinals) for ordinal in listing.breaks)
@@ -73,7 +77,7 @@ def try_opening(path: str, listing: Listing) -> Opening:
     )
 
 
-def _decoded(stream: Any) -> Any:
+def _decoded(stream: Any) -> Iterator[tuple[int, list[Any], bool]]:
     ordinal = 0
     for ordinal, packet in enumerate(readable_packets(stream)):
         yield ordinal, *decode(stream, packet, ordinal)

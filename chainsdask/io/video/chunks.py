@@ -5,7 +5,7 @@ The functions give the byte at which the chain first breaks, or None if it is wh
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 _MXF_KEY_PREFIX = b"\x06\x0e\x2b\x34"
@@ -14,8 +14,10 @@ _MXF_SHORTEST_HEADER_BYTES = 17
 _MXF_LONG_LENGTH = 0x80
 _OGG_HEADER = struct.Struct("<4sxB8xII4xB")
 _OGG_IS_LAST_PAGE = 4
-_FLV_HEADER_BYTES = 13
-_FLV_TAG_KINDS = (8, 9, 18)
+_FLV_FIRST_TAG_AT = 13
+_FLV_LARGEST_SETTINGS_BYTES = 256
+_FLV_VIDEO = 9
+_FLV_TAG_KINDS = (8, _FLV_VIDEO, 18)
 _FLV_TAG_OVERHEAD = 15
 
 
@@ -44,12 +46,20 @@ def ogg_break(path: str) -> int | None:
     return first_break(path, 0, length)
 
 
-def flv_break(path: str) -> int | None:
-    def length(file: BinaryIO) -> int | None:
-        header = file.read(4)
-        return _FLV_TAG_OVERHEAD + int.from_bytes(header[1:]) if header[0] in _FLV_TAG_KINDS else None
+def flv_break(path: str, packet_starts: Sequence[int]) -> int | None:
+    """A video tag that is large, and of which FFmpeg made no packet, is a break too."""
+    known = set(packet_starts)
 
-    return first_break(path, _FLV_HEADER_BYTES, length)
+    def length(file: BinaryIO) -> int | None:
+        start = file.tell()
+        kind, *digits = file.read(4).ljust(4)
+        size = int.from_bytes(digits)
+        is_picture = kind == _FLV_VIDEO and size > _FLV_LARGEST_SETTINGS_BYTES and start > packet_starts[0]
+        if kind not in _FLV_TAG_KINDS or (is_picture and start not in known):
+            return None
+        return _FLV_TAG_OVERHEAD + size
+
+    return first_break(path, _FLV_FIRST_TAG_AT, length)
 
 
 def first_break(path: str, position: int, length: Callable[[BinaryIO], int | None]) -> int | None:

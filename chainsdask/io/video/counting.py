@@ -99,6 +99,8 @@ def _numbering(listing: Listing, shown: list[int], damaged: list[int], unnumbere
     stamps = np.full(len(ordinals), np.nan)
     if not listing.is_bare:
         stamps[is_found] = packets.pts[ordinals[is_found]]
+        if len(ordinals) and not is_found[0]:  # A first keyframe that is damaged still has its time.
+            stamps[0] = packets.pts[0]
     if listing.container == "mpeg":  # Only a packet that has a position has a timestamp that is not a guess.
         stamps[packets.position[ordinals] < 0] = np.nan
     return Numbering(ordinals, stamps, np.unique(damaged).astype(int), unnumbered)

@@ -52,6 +52,11 @@ class Cursor(contextlib.ExitStack):
         while self.ordinal < target and self.take():
             pass
 
+    def forget_damage(self) -> None:
+        """MPEG-4's decoder adapts to what it takes for an encoder's quirks, so later frames need a new one."""
+        if self.stream.codec_context.name == "mpeg4":
+            self._reopen()
+
     def _approach(self, target: int) -> None:
         """Stand at or before the keyframe."""
         table = self._table

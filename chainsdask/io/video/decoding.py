@@ -74,6 +74,8 @@ def sound_frames(path: str, table: PacketTable, numbers: Sequence[int]) -> Itera
                         return
                     if frames.keyframe_for(wanted[0]) > cursor.ordinal:  # A seek is quicker.
                         break
+                else:
+                    cursor.forget_damage()
             except _FalseKeyframeError:
                 frames.keyframes = frames.keyframes[frames.keyframes != keyframe]
                 continue

@@ -23,7 +23,7 @@ _NO_READING_AHEAD = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": 
 _LATEST_START = 0.1
 _MOST_NUT_HEADER_BYTES = 1024
 _UNSTATED_AVI_LENGTH = 1 << 30
-_CHAINS = {"mxf": chunks.mxf_break, "ogg": chunks.ogg_break, "flv": chunks.flv_break}
+_CHAINS = {"mxf": chunks.mxf_break, "ogg": chunks.ogg_break}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +87,8 @@ def _silent_breaks(path: str, listing: Listing) -> list[int]:
     ends = packets.position + packets["size"]
     if listing.container == "mpegts":
         return transport_breaks(path, packets)
+    if listing.container == "flv" and (broken_at := chunks.flv_break(path, packets.position.tolist())) is not None:
+        return listing.ordinals_at([broken_at])
     if listing.container in _CHAINS and (broken_at := _CHAINS[listing.container](path)) is not None:
         return listing.ordinals_at([broken_at])
     if listing.container == "mxf" and len(packets) < round(listing.stated_seconds / listing.tick):
@@ -169,6 +171,9 @@ def _has_complained(lines: list[tuple[int, str, str]], demuxer: str) -> bool:
         return False
     heard = [LogLine(*line) for line in lines]
     lines.clear()
+    # Of an element that runs past the end of the file, only the reader under Matroska's demuxer speaks.
+    if demuxer.startswith("matroska") and any(line.text.startswith("Truncating packet") for line in heard):
+        return True
     return any(line.origin == demuxer and line.level <= av.logging.ERROR for line in heard)
 
 

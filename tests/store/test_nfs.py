@@ -166,5 +166,4 @@ def test_training_detection_and_export(nfs, tmp_path, data, film, where):
     chainsdask.detect(model, inputs, tmp_path / "run", frames="0:600:20", link=True, **where)
     assert table_of(nfs / "run") == table_of(tmp_path / "run")
     paths = chainsdask.export(nfs / "run", "csv", nfs / "tables", **where)
-    refresh(nfs / "tables")
     assert sum(len(rows_of(path)) for path in paths) == len(rows_of(nfs / "run/detections.csv")) > 0

@@ -26,6 +26,8 @@ _BUSY_WORDS = re.compile(
     r"|end of file|premature end of message|LSF is down|please wait",
     re.IGNORECASE,
 )
+# From a host that may not submit, the commands go on to say that they cannot reach the controller.
+_DENIED_WORDS = re.compile(r"denied|unauthori[sz]ed", re.IGNORECASE)
 # "Submitted batch job 12", "12.server", "Your job 12 (...) has been submitted" and "Job <12> is submitted".
 _SUBMITTED_ID = re.compile(r"\bjob <?(\d+)|^(\d+)(?:[.;]\S*)?$", re.IGNORECASE | re.MULTILINE)
 _LISTED_ID = re.compile(r"\s*(\d+)\b")
@@ -80,7 +82,7 @@ def new_tag() -> str:
 
 
 def sounds_busy(words: str) -> bool:
-    return _BUSY_WORDS.search(words) is not None
+    return bool(_BUSY_WORDS.search(words)) and not _DENIED_WORDS.search(words)
 
 
 class BatchSystem:

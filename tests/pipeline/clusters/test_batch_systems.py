@@ -86,6 +86,7 @@ def test_ids_and_listings_are_read(install, tmp_path, scheduler, answer, listing
         ("slurm", "sbatch: error: name an account and try again", RefusedError),
         ("pbs", "qsub: Unknown queue", RefusedError),
         ("sge", 'Unable to run job: unknown resource "m_mem_free"', RefusedError),
+        ("sge", "commlib error: access denied. unable to contact qmaster using port 6444", RefusedError),
         ("lsf", "short: No such queue. Job not submitted.", RefusedError),
     ],
 )

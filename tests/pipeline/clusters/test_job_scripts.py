@@ -2,6 +2,7 @@ import itertools
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -78,3 +79,19 @@ def test_a_profile_cannot_smuggle_a_line_into_a_script(tmp_path, key):
     (tmp_path / "site.toml").write_text(f'scheduler = "sge"\n{key} = "lab\\ntouch x"\n')
     with pytest.raises(UsageError, match=rf"site\.toml.*{key}"):
         read_profile(tmp_path / "site.toml")
+
+
+@pytest.mark.parametrize("call", ["write()", "ThreadPoolExecutor().submit(write).result()"])
+def test_the_first_script_can_be_written_on_any_thread_and_leaves_ctrl_c_alone(call, pytestconfig):
+    program = f"""
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tests.pipeline.clusters.test_job_scripts import Profile, script_for
+
+handler = signal.getsignal(signal.SIGINT)
+write = lambda: script_for(Profile("slurm"), Path("/logs"))
+assert "#SBATCH" in {call}
+assert signal.getsignal(signal.SIGINT) is handler
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=pytestconfig.rootpath, check=True)

@@ -110,7 +110,7 @@ class CropConfig:
             centre = boxes.centres(subject.reference)
             radius = unit * self.radius / self.scale
         else:
-            seen = subject.points[np.isfinite(subject.points).all(-1)]
+            seen = subject.points[subject.visible]
             low, high = (seen.min(0), seen.max(0)) if len(seen) else np.zeros((2, 2))
             centre = (low + high) / 2
             radius = zoom * math.dist(low, high) / 2 + around * unit
@@ -153,7 +153,7 @@ def fixed_crop(given: Mapping[str, Any], training_set: TrainingSet) -> dict[str,
 
 def first_guess(subjects: Sequence[Subject], training_set: TrainingSet) -> CropConfig:
     """The crops that the labels suggest."""
-    subjects = [subject for subject in subjects if np.isfinite(subject.points).any()]
+    subjects = [subject for subject in subjects if subject.visible.any()]
     has_reference = subjects[0].reference is not None
     shapes = placed(subjects)
 

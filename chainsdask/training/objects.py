@@ -8,7 +8,7 @@ import numpy as np
 
 from chainsdask.core import boxes
 from chainsdask.core.errors import UsageError
-from chainsdask.core.method import Bundle, Example
+from chainsdask.core.method import Example
 from chainsdask.core.storable import Record
 from chainsdask.evaluation import ranking
 from chainsdask.evaluation.frames import match_objects
@@ -182,11 +182,3 @@ def _best_threshold(scores: np.ndarray, right: np.ndarray, object_count: int) ->
     # Halfway to the next detection, since the last one kept may be far surer than a new image's.
     halfway = np.append(scores[order], 0)[last_kept : last_kept + 2].mean()
     return float(np.clip(halfway, *_THRESHOLD_RANGE))
-
-
-def match_held_out(examples: Sequence[Example], classes: Sequence[str], found: Sequence[np.ndarray]) -> Bundle:
-    return vars(held_out_matches(examples, classes, found))
-
-
-def assess_held_out(matches: Sequence[Bundle], classes: Sequence[str]) -> dict[str, Any]:
-    return vars(calibrate([HeldOutMatches(**match) for match in matches], classes))

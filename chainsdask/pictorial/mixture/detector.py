@@ -17,6 +17,7 @@ from chainsdask.pictorial.layout import check_layout
 from chainsdask.pictorial.mixture.model import CELLS_A_UNIT, INSET, LAYOUT, MARGIN, UNIT, MixtureModel, window_centres
 from chainsdask.pictorial.trees import MaxSum
 from chainsdask.training.calibration import probabilities
+from chainsdask.training.subjects import reference_width
 
 # Far below any SVM's score, for a view too small to hold a filter.
 _NO_CUE = -3.0
@@ -51,8 +52,7 @@ class TreeDetector:
             pose = self.best_pose(self.appearance(image, reference), model.weight)
             points = pose.points[parts]
             scores = np.where(np.isfinite(points).all(-1), probabilities(pose.cues[parts], parts, model.curve), 0)
-            reference_width = 1 if reference is None else boxes.widths(reference)
-            found.append(point_rows(instance, points, scores, model.tolerance * reference_width))
+            found.append(point_rows(instance, points, scores, model.tolerance * reference_width(reference)))
         return np.concatenate(found)
 
     def appearance(self, image: np.ndarray, reference: np.ndarray | None) -> Appearance:

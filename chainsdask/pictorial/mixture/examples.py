@@ -81,7 +81,6 @@ def gather_windows(
     for number, subject in subjects:
         image = subject.read()
         rng = np.random.default_rng([round_number, number])
-        unknown = unknown_parts(subject)
         for augmentation in range(round_number * augmentations, (round_number + 1) * augmentations):
             view, pose = crop.copy(image.shape, subject, augmentation, rng, UNIT, MARGIN, around=_SURROUNDINGS)
             features = hog_and_colour(view.render(image))
@@ -94,7 +93,7 @@ def gather_windows(
             nodes = tree.nodes_of(pose)
             types = springs.types_of(tree.limbs_of(nodes) / UNIT)
             # A hidden node is nowhere in the picture, so any window is its negative. An unlabelled one may be anywhere.
-            is_unknown = tree.depend_on(crop.in_part_order(unknown, augmentation))
+            is_unknown = tree.depend_on(crop.in_part_order(~subject.labelled, augmentation))
             for node in np.flatnonzero(~is_unknown):
                 collectors[node].negatives.append(_most_misleading(features, scores[node], nodes[node]))
                 column, row = np.rint((nodes[node] - INSET) / CELL)
@@ -102,12 +101,6 @@ def gather_windows(
                     collectors[node].positives.append(window(features, int(row), int(column), _FILTER_SHAPE))
                     collectors[node].types.append(types[node])
     return Windows([collector.record() for collector in collectors])
-
-
-def unknown_parts(subject: Subject) -> np.ndarray:
-    """(parts,) whether nobody has said where each part is, or that it is hidden."""
-    is_listed = np.isin(np.arange(len(subject.points)), subject.unlabelled)
-    return is_listed & np.isnan(subject.points).any(-1)
 
 
 def _most_misleading(features: np.ndarray, scores: np.ndarray, point: np.ndarray) -> np.ndarray:

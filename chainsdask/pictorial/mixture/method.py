@@ -67,7 +67,7 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
     tolerance = settings.tolerance or guess.tolerance
     type_count = settings.types or (_TURNING_TYPES if crop.rotation > 90 else _UPRIGHT_TYPES)
 
-    shapes = placed([subject for subject in subjects if np.isfinite(subject.points).any()]) / crop.scale
+    shapes = placed([subject for subject in subjects if subject.visible.any()]) / crop.scale
     tree = plan_tree(shapes, star=settings.structure == "star", referenced=crop.radius is not None)
     (springs,) = runner.map("fit springs", _fit_springs, [(evenly(fitted, settings.views), crop, tree, type_count)])
 

@@ -9,7 +9,6 @@ import numpy as np
 from chainsdask.core.storable import Record
 from chainsdask.evaluation.points import NOT_FOUND, error_summary
 from chainsdask.pictorial.mixture.detector import TreeDetector
-from chainsdask.pictorial.mixture.examples import unknown_parts
 from chainsdask.pictorial.mixture.model import MixtureModel
 from chainsdask.training.calibration import fit_part_curve
 from chainsdask.training.subjects import Subject, error_losses
@@ -54,7 +53,7 @@ def try_weights(subjects: Sequence[Subject], model: MixtureModel, weights: Seque
         errors=np.array(errors),
         cues=np.array(cues),
         reference_widths=np.array([subject.reference_width for subject in subjects]),
-        counted=np.array([~unknown_parts(subject) for subject in subjects]),
+        counted=np.array([subject.labelled for subject in subjects]),
     )
 
 

@@ -12,13 +12,32 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
 from chainsdask.core.errors import UnreadableError
 
 _Item = TypeVar("_Item")
 _WATCHDOG_STATUS = 1
+_CHILD_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc then reuses one frame's memory for the next, and keeps up to 64 MB spare to do so.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 _idle: list[subprocess.Popen[bytes]] = []
+
+
+class _Request(NamedTuple):
+    """Starts a job. None in its place asks for the job's next item."""
+
+    produce: Callable[..., Iterator[Any]]
+    arguments: tuple[Any, ...]
+    seconds: float
+
+
+class _Reply(NamedTuple):
+    kind: Literal["item", "end", "error"]
+    value: Any = None
 
 
 class DecoderDiedError(UnreadableError):
@@ -33,21 +52,23 @@ def patience() -> float:
 def guarded(produce: Callable[..., Iterator[_Item]], *arguments: Any, seconds: float | None = None) -> Iterator[_Item]:
     """The items of `produce(*arguments)`, made in the child. Whatever goes wrong there is an UnreadableError."""
     child = _take_child()
-    requests, replies = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
-    request: Any = (produce, arguments, seconds or patience())
+    requests = cast(IO[bytes], child.stdin)
+    replies = cast(IO[bytes], child.stdout)
+    seconds = seconds or patience()
+    request: _Request | None = _Request(produce, arguments, seconds)
     try:
         while True:
             try:
                 _send(request, requests)
-                kind, value = pickle.load(replies)
+                reply: _Reply = pickle.load(replies)
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                 hung = child.wait() == _WATCHDOG_STATUS
-                cause = f"hung for {seconds or patience():g} s" if hung else f"crashed (status {child.returncode})"
+                cause = f"hung for {seconds:g} s" if hung else f"crashed (status {child.returncode})"
                 raise DecoderDiedError(f"the decoder {cause}") from None
-            if kind != "item":
+            if reply.kind != "item":
                 break
             request = None
-            yield value
+            yield reply.value
     except GeneratorExit:
         _idle.append(child)
         raise
@@ -55,8 +76,8 @@ def guarded(produce: Callable[..., Iterator[_Item]], *arguments: Any, seconds: f
         _end(child)
         raise
     _idle.append(child)
-    if kind == "error":
-        raise UnreadableError(value)
+    if reply.kind == "error":
+        raise UnreadableError(reply.value)
 
 
 def _take_child() -> subprocess.Popen[bytes]:
@@ -69,7 +90,7 @@ def _take_child() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | _CHILD_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )
     if sys.platform == "linux":
         import fcntl
@@ -103,18 +124,19 @@ def _serve() -> None:
     # Ctrl-C and a queue's notice are the parent's to handle, and no fault of the file's. This ends when its pipe does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(0, "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Decoders print.
     while requests.peek():
         if request := pickle.load(requests):
-            produce, arguments, seconds = request
-            items = produce(*arguments)
+            items = request.produce(*request.arguments)
+            seconds = request.seconds
         faulthandler.dump_traceback_later(seconds, exit=True)
         try:
-            reply = ("item", next(items))
+            reply = _Reply("item", next(items))
         except StopIteration:
-            reply = ("end", None)
+            reply = _Reply("end")
         except Exception as error:
-            reply = ("error", getattr(error, "strerror", None) or str(error) or type(error).__name__)
+            reply = _Reply("error", getattr(error, "strerror", None) or str(error) or type(error).__name__)
         faulthandler.cancel_dump_traceback_later()
         _send(reply, replies)

@@ -34,10 +34,11 @@ class Form:
     pixel_format: str = "yuv420p"
     size: tuple = (96, 64)
     rate: int = RATE
+    sound: str | None = None
 
     def __str__(self):
         options = "".join(f"-{value}" for _, value in self.codec_options + self.container_options)
-        return f"{self.suffix}-{self.codec}-b{self.b_frames}{options}"
+        return f"{self.suffix}-{self.codec}-b{self.b_frames}{options}{self.sound or ''}"
 
 
 def picture(number):
@@ -56,6 +57,8 @@ def write_clip(path, form, slots, first_packet=0):
         stream.pix_fmt = form.pixel_format
         stream.codec_context.thread_count = 1
         packets = []
+        if form.sound:
+            packets += silence(container.add_stream(form.sound, 44100, layout="mono"), (slots[-1] + 1) / form.rate)
         for number, slot in enumerate(slots):
             frame = av.VideoFrame.from_ndarray(picture(number), format="rgb24")
             frame.pts = int(slot)
@@ -63,6 +66,13 @@ def write_clip(path, form, slots, first_packet=0):
             packets += stream.encode(frame)
         container.mux([*packets, *stream.encode()][first_packet:])
     return path
+
+
+def silence(stream, seconds):
+    frame = av.AudioFrame.from_ndarray(np.zeros((1, round(seconds * 44100)), np.int16), "s16", "mono")
+    frame.sample_rate = 44100
+    frame.pts = 0
+    return [*stream.encode(frame), *stream.encode()]
 
 
 def packet_spans(path):

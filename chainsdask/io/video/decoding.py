@@ -109,7 +109,8 @@ class _Stretch:
                 is_first_group = self._frames.keyframe_before(ordinal) == self._frames.keyframe_before(self._start)
                 is_skipping = is_first_group and self._frames.is_leading(ordinal)
             packet = cursor.take()
-            if packet is None or (ordinal in self._frames.damaged and not is_skipping):
+            is_known_to_lead = is_skipping and is_numbered
+            if packet is None or (ordinal in self._frames.damaged and not is_known_to_lead):
                 self._damage = ordinal
             elif previous and _is_blanked_across(previous, packet, cursor.stream.codec_context.name):
                 self._damage = ordinal - 1

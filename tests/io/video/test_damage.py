@@ -63,7 +63,7 @@ FORMS = [
     Form("avi", "mpeg4"),
     Form("flv", b_frames=2),
 ]
-SEEDS = 60
+SEEDS = 80
 
 
 def spoiled(path, seed):
@@ -222,3 +222,13 @@ def test_a_stray_timestamp_moves_no_frame(tmp_path, b_frames, milliseconds, has_
         blanked(path, spans[16][0] - 3, spans[19][0])
     lost = lost_frames(path)
     assert lost.keys() <= (set(range(12, 48)) if has_loss else set())
+
+
+def test_a_loss_just_after_a_keyframes_leading_frames_patches_no_frame(tmp_path):
+    path = write_clip(tmp_path / "clip.ts", Form("ts", "mpeg2video", 2), range(COUNT))
+    _, originals = read_all(path)
+    start, _ = packet_spans(path)[13]  # The keyframe is packet 10, and frames 10 and 11 follow it in the file.
+    blanked(path, start, start + 40)
+    _, pictures = read_all(path)
+    assert set(range(24, COUNT)) <= pictures.keys()
+    np.testing.assert_equal(pictures, {number: originals[number] for number in pictures})

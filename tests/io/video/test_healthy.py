@@ -58,6 +58,9 @@ def test_rotation_metadata_is_applied(tmp_path):
 JPEG = {"codec": "mjpeg", "pixel_format": "yuvj420p"}
 STAMPED = [
     *(Form(suffix, b_frames=2) for suffix in ("mp4", "mkv", "avi", "ts", "m2ts", "flv", "nut", "3gp", "asf")),
+    *(Form(suffix, b_frames=2, sound="aac") for suffix in ("mp4", "mkv", "ts", "flv")),
+    Form("mp4", b_frames=2, container_options=FRAGMENTED, sound="aac"),
+    Form("avi", sound="pcm_s16le"),
     Form("avi"),
     Form("avi", "mpeg4", 2),
     Form("avi", **JPEG),

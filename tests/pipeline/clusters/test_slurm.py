@@ -132,3 +132,21 @@ def test_a_worker_that_reaches_its_wall_time_is_replaced(slurm, site):
     assert table_of(folder / "brief-run").splitlines() == expected.splitlines()[: 1 + 2 * 1200]
     assert "lifetime" in (folder / ".brief-run/.cluster/job1.log").read_text()
     assert (folder / ".brief-run/.cluster/job2.log").exists()
+
+
+def test_a_job_is_found_by_its_tag_and_a_refusal_is_known_for_one(slurm):
+    program = """
+from pathlib import Path
+from chainsdask.pipeline.clusters.batch_systems import BatchSystem, RefusedError
+
+system = BatchSystem("slurm", Path.cwd())
+job_id = system.submit("#!/bin/sh\\n#SBATCH --hold\\n", "chainabcde")
+assert [job.id for job in system.list_jobs() if "chainabcde" in job.line] == [job_id]
+system.cancel([job_id])
+assert job_id not in [job.id for job in system.list_jobs()]
+try:
+    system.submit("#!/bin/sh\\n#SBATCH --partition=none\\n", "chainfghij")
+except RefusedError as error:
+    print(error)
+"""
+    assert "invalid partition" in slurm(sys.executable, "-c", program)

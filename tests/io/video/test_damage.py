@@ -228,7 +228,7 @@ def test_a_loss_just_after_a_keyframes_leading_frames_patches_no_frame(tmp_path)
     path = write_clip(tmp_path / "clip.ts", Form("ts", "mpeg2video", 2), range(COUNT))
     _, originals = read_all(path)
     start, _ = packet_spans(path)[13]  # The keyframe is packet 10, and frames 10 and 11 follow it in the file.
-    blanked(path, start, start + 40)
+    blanked(path, start + 371, start + 411)  # The header of its third cell.
     _, pictures = read_all(path)
     assert set(range(24, COUNT)) <= pictures.keys()
     np.testing.assert_equal(pictures, {number: originals[number] for number in pictures})

@@ -16,6 +16,7 @@ import chainsdask
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.store.lock import Lock
+from tests.support import wait_for
 
 DASKS_PAGES = ["status", "workers", "info/main/workers.html", "json/counts.json", "health"]
 SCRIPTS = ["statics/css/base.css", "static/js/bokeh.min.js"]
@@ -30,6 +31,7 @@ def job_in(folder, cluster):
         progress.inputs["<b>day 1.mp4"] = [3, 9]
         progress.fail("day 2.mp4", 0, "<i>cut short")
         assert len(list(cluster.run(progress, "negate", abs, [(-1,), (-2,)], 2))) == 2
+        wait_for(lambda: progress.tick() or chainsdask.status(folder)["failed"])  # It is saved once a second.
         yield chainsdask.status(folder)["dashboard"]
 
 

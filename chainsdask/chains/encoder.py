@@ -29,8 +29,8 @@ class EncodedFeatures(NamedTuple):
     logits: np.ndarray
     """(n, logits) that the feature is near each target. A model of parts has one more, for the body."""
 
-    def only(self, which: np.ndarray) -> "EncodedFeatures":
-        return EncodedFeatures(*(array[which] for array in self))
+    def only(self, rows: np.ndarray) -> "EncodedFeatures":
+        return EncodedFeatures(*(array.take(rows, axis=0) for array in self))
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ class ViewFeatures:
         for feature_map in self._maps:
             if feature_map.covers is not None:
                 usable &= feature_map.covers(points)
-        self.points = points[usable]
+        self.points = points.compress(usable, axis=0)  # For rows this short, it is much quicker than points[usable].
 
     def describe(self, points: np.ndarray) -> np.ndarray:
         """(n, length): the extractors' descriptors, side by side."""
@@ -58,11 +58,13 @@ class ViewFeatures:
 
         `promising` gives a mask of the rows of (n, logits).
         """
-        across, down = (self.points // round(self._spacing)).T
+        spacing = round(self._spacing)
+        across, down = (self.points // spacing).T
         is_coarse = ((across | down) & 1) == 0  # Both are even.
-        coarse = self.encode(self.points[is_coarse], encoder)
-        marks = np.zeros((down.max(initial=0) + 1, across.max(initial=0) + 1), np.uint8)
+        coarse = self.encode(self.points.compress(is_coarse, axis=0), encoder)
+        width, height = self.view.size
+        marks = np.zeros((height // spacing + 1, width // spacing + 1), np.uint8)
         marks[down[is_coarse], across[is_coarse]] = promising(coarse.logits)
-        is_beside = cv2.dilate(marks, np.ones((3, 3), np.uint8))[down, across].astype(bool)
-        fine = self.encode(self.points[is_beside & ~is_coarse], encoder)
+        is_beside = cv2.dilate(marks, np.ones((3, 3), np.uint8))[down, across] > 0
+        fine = self.encode(self.points.compress(is_beside & ~is_coarse, axis=0), encoder)
         return EncodedFeatures(*map(np.concatenate, zip(coarse, fine)))

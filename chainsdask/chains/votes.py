@@ -57,15 +57,16 @@ class VoteMap:
     def votes(self, target: int) -> Votes:
         cast = target, slice(self._counts[target])
         features = self._features[cast]
-        places = np.column_stack([self._xs[cast], self._ys[cast]])
+        places = np.array([self._xs[cast], self._ys[cast]]).T
         return Votes(places, self._weights[cast] / self._object_share[features], features)
 
     def density(self, target: int, places: np.ndarray, bandwidth: float) -> np.ndarray:
         """D for one target at (m, 2) places: (m, features)."""
         votes = self.votes(target)
+        xs, ys = votes.places.T
         densities = np.empty((len(places), len(self._object_share)))
-        for row, place in zip(densities, places):
-            squared = ((votes.places - place) ** 2).sum(1)
+        for row, (x, y) in zip(densities, places):
+            squared = (xs - x) ** 2 + (ys - y) ** 2
             closeness = np.maximum(1 - squared / (SUPPORT * bandwidth) ** 2, 0) ** 2
             row[:] = np.bincount(votes.features, votes.weights * closeness, len(row))
         return densities

@@ -44,18 +44,19 @@ class CueConfig:
     def cues(self, evidence: Evidence, estimate: Estimate, parents: list[int]) -> np.ndarray:
         """(parts, candidates, 13)"""
         signs = self._signs(evidence, estimate)
-        of_candidates = np.maximum(np.stack(signs, -1), self.floor)
-        parts, candidates, _ = of_candidates.shape
-        pose_means = estimate.of_chosen(of_candidates).mean(0)
-        parent_or_self = np.where(np.less(parents, 0), np.arange(parts), parents)
-        parent_limbs = np.maximum(estimate.of_chosen(signs.limb_logit), self.floor)[parent_or_self]
-        of_parts = np.column_stack([np.tile(pose_means, (parts, 1)), parent_limbs])
-        return np.dstack([of_candidates, of_parts[:, None].repeat(candidates, 1)]) / self.units
+        of_candidates = np.maximum(np.array(signs).transpose(1, 2, 0), self.floor, order="C")
+        of_pose = estimate.of_chosen(of_candidates)
+        parent_or_self = [part if parent < 0 else parent for part, parent in enumerate(parents)]
+        cues = np.empty((*estimate.log_shares.shape, len(self.units)))
+        cues[..., : len(signs)] = of_candidates
+        cues[..., len(signs) : -1] = of_pose.mean(0)
+        cues[..., -1] = Signs(*of_pose.T).limb_logit[parent_or_self, None]
+        return cues / self.units
 
     def _signs(self, evidence: Evidence, estimate: Estimate) -> Signs[np.ndarray]:
         """Each is (parts, candidates)."""
-        x, y = np.moveaxis(estimate.candidates.places.astype(np.float32), -1, 0)
-        feature_x, feature_y = evidence.positions.T
+        x, y = estimate.candidates.places.astype(np.float32).transpose(2, 0, 1)
+        feature_x, feature_y = np.ascontiguousarray(evidence.positions.T)
         is_near = (x[..., None] - feature_x) ** 2 + (y[..., None] - feature_y) ** 2 < self.distance**2
         part_logits = evidence.logits.T[: len(x), None] if evidence.logits.shape[1] else 0
         to_nearest = evidence.neighbours.squared_distances[:, 0].clip(max=1)

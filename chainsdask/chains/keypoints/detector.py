@@ -87,7 +87,7 @@ class PartDetector:
         places = features.to_image(estimate.candidates.places[parts, shown]).reshape(-1, 2)
         cues = self.model.scorer.config.cues(evidence, estimate, self.model.springs.parents)
         scores = probabilities(cues[parts, shown], parts, self.model.scorer.curve).ravel()
-        scores[np.isnan(places).any(1)] = 0
         rows = point_rows(instance, places, scores, self.model.tolerance * reference_width(reference))
+        rows["score"][np.isnan(rows["x"])] = 0
         rows["label"] = parts.repeat(shown.shape[1])
         return rows

@@ -54,7 +54,7 @@ class SubjectFeatures(ViewFeatures):
         self.origin = np.zeros(2) if reference is None else self.view.from_image(boxes.centres(reference))
         if config.radius is not None:
             x, y = self.from_view(self.points).T
-            self.points = self.points[x**2 + y**2 <= (config.radius / config.scale) ** 2]
+            self.points = self.points.compress(x**2 + y**2 <= (config.radius / config.scale) ** 2, axis=0)
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -83,19 +83,19 @@ class SubjectFeatures(ViewFeatures):
             features = self.encode(self.points, encoder)
         else:
             features = self.encode_coarse_to_fine(encoder, lambda logits: self._strongest(logits, thinning=2))
-            features = features.only(self._strongest(features.logits))
+            features = features.only(np.flatnonzero(self._strongest(features.logits)))
         return Queries(self.from_view(features.points), encoder.vectors(features), features.logits)
 
     def _strongest(self, logits: np.ndarray, thinning: int = 1) -> np.ndarray:
         """(n,) which features are among those of highest (n, parts + 1) logit, for some part or for the body."""
-        *of_parts, of_body = np.ascontiguousarray(-logits.T)
-        quotas = [(column, self.config.searched_per_part // thinning) for column in of_parts]
-        quotas.append((of_body, self.config.body_features // thinning))
+        per_part = self.config.searched_per_part // thinning
+        on_body = self.config.body_features // thinning
+        if len(logits) <= max(per_part, on_body):
+            return np.ones(len(logits), bool)
+        costs = np.ascontiguousarray(-logits.T)
         chosen = np.zeros(len(logits), bool)
-        for column, count in quotas:
-            if count >= len(column):
-                return np.ones(len(logits), bool)
-            chosen[np.argpartition(column, count)[:count]] = True
+        chosen[costs[:-1].argpartition(per_part)[:, :per_part]] = True
+        chosen[costs[-1].argpartition(on_body)[:on_body]] = True
         return chosen
 
 

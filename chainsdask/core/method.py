@@ -157,8 +157,7 @@ class InlineRunner:
     def map(
         self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
     ) -> list[Result]:
-        results: list[Any] = [task(*job) for job in jobs]
-        return [cast(Result, in_memory(one) if isinstance(one, Record) else gathered(one)) for one in results]
+        return [cast(Result, in_memory(cast(Record, task(*job)))) for job in jobs]
 
     def say(self, message: str) -> None:
         pass

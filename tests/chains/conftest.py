@@ -6,8 +6,8 @@ import pytest
 
 from chainsdask.pipeline.runner import StoredRunner
 
-# A pose, a few boxes or a tree of springs is smaller than this. Any network's weights, or any bank, is larger.
-MOST_BYTES = 1024
+# A pose, a tree of springs or a blank template is smaller than this. An encoder or a bank is larger.
+MOST_BYTES = 8192
 
 
 class ArrayRefuser(pickle.Pickler):

@@ -11,17 +11,23 @@ from common import command, model_of, parser, row, table
 
 import chainsdask
 from chainsdask.core.method import Scan
+from chainsdask.core.storable import flatten, in_memory, restore
+from chainsdask.features.quantisation import quantise
 from chainsdask.index.exact import nearest
 from chainsdask.index.search import Index
-from chainsdask.index.shards import build_index
-from chainsdask.index.vectors import quantised
+from chainsdask.index.shards import VectorChunk, index_chunks
+from chainsdask.index.vectors import STEPS
+from chainsdask.io.frames import FrameIndex
+from chainsdask.io.stamps import MISSING
 from chainsdask.io.video import write_video
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.planning import plan_run
 from chainsdask.pipeline.runner import StoredRunner
 from chainsdask.pipeline.session import reading, writing
+from chainsdask.store.batches import batch_of
 from chainsdask.store.bundles import write_bundle
-from chainsdask.store.runs import batch_of, key_of
+from chainsdask.store.keys import key_of
+from chainsdask.store.sources import Source
 from chainsdask.training import synthetic
 
 SIDE = 192
@@ -109,13 +115,13 @@ def million(options):
 
 
 def _trivial_index(folder, key):
-    write_bundle(folder / "sequences" / key / "index", {"count": 108_000})
+    write_bundle(folder / "sequences" / key / "index", flatten(FrameIndex(108_000)))
 
 
 def _trivial_batches(folder, batches):
     """No decoding and no detection: only each batch's record that it is done."""
     if folder:
-        first = write_bundle(folder / batches[0].name, batch_of([batches[0].sources[0].key], [], []))
+        first = write_bundle(folder / batches[0].name, flatten(batch_of([batches[0].sources[0].key], [], [])))
         for batch in batches[1:]:
             shutil.copytree(first.path, folder / batch.name, copy_function=os.link)
 
@@ -123,11 +129,12 @@ def _trivial_batches(folder, batches):
 def videos(options):
     """2,000 videos of 108,000 frames. Every other batch is then done, to resume from."""
     inputs = dict.fromkeys(f"{options.work}/absent/{number:04d}.mp4" for number in range(2000))
+    sources = [Source(path, key_of(path), stamp=MISSING) for path in inputs]
     table("2,000 videos of 108,000 frames", "value")
-    with writing("detect", fresh(options).absolute(), "run", {"quiet": True}, lambda header: None) as session:
-        session.map("index", _trivial_index, [(session.folder, key_of(path, "missing", None, None)) for path in inputs])
+    with writing("detect", fresh(options).absolute(), "run", {"quiet": True}, lambda: None) as session:
+        session.map("index", _trivial_index, [(session.folder, source.key) for source in sources])
         start = time.perf_counter()
-        plan = plan_run(inputs, slice(None), None, session, session.folder)
+        plan = plan_run(sources, inputs, slice(None), session, session.folder)
         row(f"seconds to plan {len(plan.undone):,} batches", time.perf_counter() - start)
         start = time.process_time()
         session.map("feed", _trivial_batches, [(None, [batch]) for batch in plan.undone[:4000]])
@@ -136,7 +143,7 @@ def videos(options):
         row("workers that they can feed, at 10 ms a frame", plan.undone[0].frames * 0.01 / cost)
         session.map("store", _trivial_batches, [(session.folder, own[::2]) for own in plan.by_sequence])
         start = time.perf_counter()
-        done = len(plan.undone) - len(plan_run(inputs, slice(None), None, session, session.folder).undone)
+        done = len(plan.undone) - len(plan_run(sources, inputs, slice(None), session, session.folder).undone)
         row(f"seconds to resume, with {done:,} batches done", time.perf_counter() - start)
     row("peak MB of driver and scheduler", _peak())
 
@@ -147,9 +154,9 @@ def training(options):
         row(count, *command("train", labels_of(options, count), "--out", fresh(options), "--quiet"))
 
 
-def _cloud(seed, rows):
+def _cloud(seed, rows) -> VectorChunk:
     mixing = np.random.default_rng(0).normal(size=(10, 64))
-    return {"vectors": quantised(np.tanh(np.random.default_rng(seed).normal(size=(rows, 10)) @ mixing / 3) / 5)}
+    return VectorChunk(quantise(np.tanh(np.random.default_rng(seed).normal(size=(rows, 10)) @ mixing / 3) / 5, STEPS))
 
 
 def _same(arrays):
@@ -162,12 +169,12 @@ def _peak():
 
 def _answer(arrays):
     """Recall, microseconds a query, and the worker's own megabytes, without mapped pages that the system can drop."""
-    searcher, queries = Index(arrays), _cloud(10**6, 2000)["vectors"]
+    searcher, queries = in_memory(restore(Index, arrays)), _cloud(10**6, 2000).vectors
     searcher.search(queries, 25)
     start = time.perf_counter()
     found = searcher.search(queries, 25)[0]
     each, memory = (time.perf_counter() - start) / len(queries) * 1e6, psutil.Process().memory_info()
-    true = arrays["origin"][nearest(arrays["vectors"], queries[:100], 25)[0]]
+    true = searcher.graph.rows[nearest(searcher.vectors, queries[:100], 25)[0]]
     recall = float(np.mean([np.isin(theirs, ours).mean() for ours, theirs in zip(found, true)]))
     return recall, each, (memory.rss - memory.shared) / 1e6
 
@@ -177,14 +184,21 @@ def index(options):
     figures = "seconds to build", "peak worker MB", "recall of 25", "microseconds a query", "worker MB answering"
     table("index rows", "shards", "MB on disk", *figures)
     for rows in options.index_rows:
-        with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda header: None) as session:
+        with writing("train", fresh(options).absolute(), "model", {"quiet": True}, lambda: None) as session:
             runner = StoredRunner(session)
             pieces = runner.map("draw", _cloud, [(seed + 1, 50_000) for seed in range(rows // 50_000)])
             start = time.perf_counter()
-            (arrays,) = runner.map("join", _same, [(build_index(pieces, runner),)])
+            (arrays,) = runner.store("join", _same, [(index_chunks(pieces, runner),)])
             built, peak = time.perf_counter() - start, max(session.map("measure", _peak, [()] * 8))
             size = sum(path.stat().st_size for path in arrays.path.rglob("*")) / 1e6
-            row(rows, len(arrays["shard_rows"]), size, built, peak, *session.map("answer", _answer, [(arrays,)])[0])
+            row(
+                rows,
+                len(arrays["graph.shard_sizes"]),
+                size,
+                built,
+                peak,
+                *session.map("answer", _answer, [(arrays,)])[0],
+            )
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ settings.load_profile("quick")
 
 BUILD_A_SHARD = """
 import numpy as np
-from chainsdask.index.shards import build_index
+from chainsdask.index.shards import VectorChunk, index_chunks
 from chainsdask.core.method import InlineRunner
-build_index([{"vectors": np.random.default_rng(0).integers(-40, 40, (3000, 64), np.int8)}], InlineRunner(), 2000)
+index_chunks([VectorChunk(np.random.default_rng(0).integers(-40, 40, (3000, 64), np.int8))], InlineRunner(), 2000)
 """
 
 

@@ -9,8 +9,9 @@ from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPat
 from chainsdask.core.errors import UsageError
 from chainsdask.core.method import Scan
 from chainsdask.features.hog import CELL
+from chainsdask.io.frames import may_be_sequence
 from chainsdask.io.inputs import find_sources, parse_frames
-from chainsdask.io.paths import as_paths, is_image, is_stack, is_video
+from chainsdask.io.paths import as_paths, is_image, is_video
 from chainsdask.pipeline.detection import Detection
 from chainsdask.pipeline.forecast import Forecast, forecast_detection
 from chainsdask.pipeline.model import as_model, check_references
@@ -90,7 +91,7 @@ def check_detection(options: DetectOptions, model: ModelHeader, digest: str) -> 
     check_references(model, model_path, options.reference is not None)
     paths = as_paths(options.inputs)
     inputs = find_sources(paths)
-    if options.link and not any(is_video(path) or is_stack(path) for path in inputs.sources):
+    if options.link and not any(map(may_be_sequence, inputs.sources)):
         raise UsageError("--link follows videos over time, and these inputs are all still images")
     boxes = None if options.reference is None else open_boxes(options.reference, list(inputs.sources))
     scan = search.scan

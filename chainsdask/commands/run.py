@@ -1,6 +1,7 @@
 """The run command: a whole job from a TOML file, on one cluster."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +17,10 @@ from chainsdask.commands.track import check_tracking, track
 from chainsdask.commands.train import check_training, train
 from chainsdask.core.catalogue import NETWORK
 from chainsdask.core.errors import UsageError
+from chainsdask.io.frames import may_be_sequence
 from chainsdask.io.labels import read_labels
 from chainsdask.io.outputs import Outputs
-from chainsdask.io.paths import as_paths, is_stack, is_video
+from chainsdask.io.paths import as_paths, is_video
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
 from chainsdask.pipeline.forecast import forecast_detection, forecast_tracking, forecast_training
 from chainsdask.pipeline.judging import check_comparable
@@ -144,7 +146,9 @@ def _expected_sources(run: RunRequest) -> list[Source]:
     """As far as can be told at once: videos are not opened, and only the first few files that could be stacks are."""
     paths = list(run.inputs.sources)
     sequences = {path for path in paths if is_video(path) or run.header.finds == "tracks"}
-    probed = [path for path in paths if is_stack(path) and path not in sequences][:_PROBED_STACKS]
+    probed = itertools.islice(
+        (path for path in paths if path not in sequences and may_be_sequence(path)), _PROBED_STACKS
+    )
     with reading("check", run.folder, {"quiet": True}) as session:
         planned = plan_unstored(dict.fromkeys(probed), slice(None), session).sources
     sequences |= {source.path for source in planned if not source.still}

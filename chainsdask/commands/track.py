@@ -11,9 +11,10 @@ from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPat
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
 from chainsdask.core.settings import given_settings
+from chainsdask.io.frames import may_be_sequence
 from chainsdask.io.inputs import Inputs
 from chainsdask.io.labels import read_labels
-from chainsdask.io.paths import as_paths, images_in, is_stack, is_video
+from chainsdask.io.paths import as_paths, images_in
 from chainsdask.pictorial.tracker import Settings
 from chainsdask.pipeline.pairing import pair_frames
 from chainsdask.pipeline.results import Run
@@ -70,7 +71,7 @@ def check_tracking(options: TrackOptions) -> tuple[RunRequest, Tracking]:
 def _sequence(path: Path) -> str:
     if (path / "img1").is_dir():
         path = path / "img1"
-    is_sequence = bool(images_in(path)) if path.is_dir() else path.exists() and (is_video(path) or is_stack(path))
+    is_sequence = bool(images_in(path)) if path.is_dir() else path.exists() and may_be_sequence(str(path))
     if not is_sequence:
         raise UsageError(f"{path}: expected a video, a TIFF stack or a folder of frames")
     return os.path.realpath(path)

@@ -5,19 +5,16 @@ A method is a module that fits `Method`. It sees images and arrays, and never Da
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 import numpy as np
 
 from chainsdask.core import poses
 from chainsdask.core.catalogue import SIFT, Finds
 from chainsdask.core.labels import Instance
-from chainsdask.core.storable import Packed, Record, Stacked, in_memory
+from chainsdask.core.storable import Packed, Record, in_memory
 
-Bundle = Mapping[str, Any]
-"""Named values, each an array or something that JSON can hold."""
-
-Result = TypeVar("Result")
+Result = TypeVar("Result", bound=Record)
 Arguments = TypeVarTuple("Arguments")
 
 
@@ -110,7 +107,7 @@ class TaskRunner(Protocol):
     def map(
         self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
     ) -> list[Result]:
-        """`task(*job)` for each job, in order. A task's result is a `Record`, and must depend on its arguments alone.
+        """`task(*job)` for each job, in order. A task's result must depend on its arguments alone.
 
         With `keep`, the results outlast the training, for the next one to reuse.
         """
@@ -128,36 +125,13 @@ class Method(Protocol):
     def load(self, model: Packed) -> Detector: ...
 
 
-def stacked_of(bundles: Sequence[Bundle], key: str) -> Stacked:
-    return Stacked([(bundle, key) for bundle in bundles])
-
-
-def within(bundle: Bundle, prefix: str) -> dict[str, Any]:
-    """The values that `under` filed under `prefix`."""
-    return {key.removeprefix(f"{prefix}."): bundle[key] for key in bundle if key.startswith(f"{prefix}.")}
-
-
-def under(prefix: str, bundle: Bundle) -> dict[str, Any]:
-    """The bundle's values, filed under `prefix`. A stored array is referred to, so that it is not sent with a task."""
-    stored = not isinstance(bundle, dict)
-    return {
-        f"{prefix}.{key}": Stacked([(bundle, key)]) if stored and isinstance(value, np.ndarray) else value
-        for key, value in bundle.items()
-    }
-
-
-def gathered(bundle: Bundle) -> dict[str, Any]:
-    """The bundle with its stacked arrays joined in memory."""
-    return {key: value.whole() if isinstance(value, Stacked) else value for key, value in bundle.items()}
-
-
 class InlineRunner:
     """A runner that runs each task at once and keeps results in memory: for small jobs within a task."""
 
     def map(
         self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
     ) -> list[Result]:
-        return [cast(Result, in_memory(cast(Record, task(*job)))) for job in jobs]
+        return [in_memory(task(*job)) for job in jobs]
 
     def say(self, message: str) -> None:
         pass

@@ -99,8 +99,10 @@ def chosen_order(parts: Sequence[str], pairs: str | None, known: tuple[int, ...]
 
 
 def order_of_pairs(parts: Sequence[str], pairs: Sequence[tuple[str, str]]) -> tuple[int, ...]:
-    """Which part each becomes in a mirror, from the left and right `pairs` that a label file gives."""
+    """Which part each becomes in a mirror, from the `pairs` that a label file gives, and for the others by name."""
     partners = dict(pairs) | {right: left for left, right in pairs}
+    others = [part for part in parts if part not in partners]
+    partners |= {part: others[partner] for part, partner in zip(others, mirror_order(others) or ())}
     return tuple(parts.index(partners.get(part, part)) for part in parts)
 
 

@@ -8,7 +8,7 @@ neighbours do, which keeps its cost independent of the number of shards.
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,11 +112,6 @@ def index_chunks(
         shard_sizes=stacked(graphs, "shard_sizes"),
     )
     return Index(stacked(shards, "vectors"), STEPS, graph)
-
-
-def build_index(chunks: Sequence[Mapping[str, np.ndarray]], runner: TaskRunner, shard_rows: int) -> Index:
-    """`index_chunks`, for chunks that are given as their fields."""
-    return index_chunks([VectorChunk(**chunk) for chunk in chunks], runner, shard_rows)
 
 
 def _divide(chunks: Sequence[VectorChunk], shard_count: int) -> _Cells:

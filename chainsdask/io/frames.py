@@ -4,7 +4,6 @@ import functools
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,10 @@ from chainsdask.io import sleap_packages
 from chainsdask.io.animations import may_be_animated
 from chainsdask.io.frame_index import STILL, FrameIndex
 from chainsdask.io.guard import DecoderDiedError, guarded, patience
-from chainsdask.io.paths import images_in, is_tiff, is_video
+from chainsdask.io.paths import is_tiff, is_video
+from chainsdask.io.stamps import stamp_of
 
-__all__ = ["STILL", "Decoded", "FrameIndex", "content_id", "fingerprint", "index_of", "read_frame", "read_frames"]
+__all__ = ["STILL", "Decoded", "FrameIndex", "content_id", "index_of", "may_be_sequence", "read_frame", "read_frames"]
 
 # Indexing may take this long over a file before it counts as hung. Less would suit worse disks, and delay the verdict.
 _SLOWEST_BYTES_A_SECOND = 200_000
@@ -31,6 +31,11 @@ class Decoded(NamedTuple):
     time: float
     image: np.ndarray | None
     fault: str = ""
+
+
+def may_be_sequence(path: str) -> bool:
+    """Whether a file can have several frames, as far as can be told with no decoder."""
+    return is_video(path) or is_tiff(path) or sleap_packages.is_package(path) or may_be_animated(path)
 
 
 def index_of(path: str) -> FrameIndex:
@@ -70,21 +75,10 @@ def read_frames(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterato
 
 def read_frame(frame: Frame) -> np.ndarray:
     """One frame's RGB pixels."""
-    (decoded,) = read_frames(frame.source, _cached_index(frame.source, fingerprint(frame.source)), [frame.number])
+    (decoded,) = read_frames(frame.source, _cached_index(frame.source, stamp_of(frame.source)), [frame.number])
     if decoded.image is None:
         raise UnreadableError(decoded.fault)
     return decoded.image
-
-
-def fingerprint(path: str) -> str:
-    """Text that changes when the source does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return "missing"
-    if os.path.isdir(path):
-        return " ".join(f"{image.name} {fingerprint(str(image))}" for image in images_in(Path(path)))
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def content_id(frame: Frame) -> str:
@@ -100,7 +94,7 @@ def content_id(frame: Frame) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _cached_index(path: str, _fingerprint: str) -> FrameIndex:
+def _cached_index(path: str, _stamp: str) -> FrameIndex:
     return index_of(path)
 
 

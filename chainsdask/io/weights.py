@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from chainsdask.core.errors import UsageError
-from chainsdask.io.frames import fingerprint
+from chainsdask.io.stamps import stamp_of
 
 _FILE = "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
 class WeightsFile:
-    """Fits `core.method.Weights`. The fingerprint makes stored work stale when the file changes."""
+    """Fits `core.method.Weights`. The stamp makes stored work stale when the file changes."""
 
     path: Path
-    fingerprint: str
+    stamp: str
 
     def __str__(self) -> str:
         return str(self.path)
@@ -46,4 +46,4 @@ def find_weights(name: str) -> WeightsFile:
         raise UsageError(f"backbone {name}: not a folder, and not to be had from Hugging Face: {cause}") from None
     if not path.is_file():
         raise UsageError(f"backbone {name}: there is no {_FILE} in that folder")
-    return WeightsFile(path, fingerprint(str(path)))
+    return WeightsFile(path, stamp_of(str(path)))

@@ -48,7 +48,10 @@ class Model:
 
     @functools.cached_property
     def detector(self) -> Detector:
-        return load_detector(self.method, self.finds, self.arrays.detector)
+        try:
+            return load_detector(self.method, self.finds, self.arrays.detector)
+        except ChainsdaskError as error:
+            raise type(error)(f"{self.path}: {error}") from None
 
     @functools.cached_property
     def _finder(self) -> "Finder | None":

@@ -44,13 +44,10 @@ class StoredRunner:
         self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]], keep: bool = False
     ) -> list[Result]:
         kind = get_type_hints(task)["return"]
-        results = self.store(stage, task, jobs, keep)
-        if isinstance(kind, type) and issubclass(kind, Record):
-            return [cast(Result, restore(kind, bundle)) for bundle in results]
-        return cast(list[Result], results)
+        return [restore(kind, bundle) for bundle in self.store(stage, task, jobs, keep)]
 
     def store(
-        self, stage: str, task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], keep: bool = False
+        self, stage: str, task: Callable[..., Record], jobs: Sequence[tuple[Any, ...]], keep: bool = False
     ) -> list[StoredBundle]:
         """Where each job's result is, once those that were not stored yet have been done."""
         progress = self._session.progress
@@ -72,7 +69,6 @@ class StoredRunner:
         self._session.progress.say(message)
 
 
-def _store(path: Path, task: Callable[..., Any], job: tuple[Any, ...], code: str) -> None:
+def _store(path: Path, task: Callable[..., Record], job: tuple[Any, ...], code: str) -> None:
     require_same_code(code)
-    result = task(*job)
-    write_bundle(path, flatten(result) if isinstance(result, Record) else result)
+    write_bundle(path, flatten(task(*job)))

@@ -4,13 +4,16 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from chainsdask.core.method import Arguments, Result
+from chainsdask.core.method import Arguments
 from chainsdask.io.drafts import sweep_drafts
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
 from chainsdask.pipeline.progress import Progress
 from chainsdask.store.folders import check_claim, sweep, write_header
 from chainsdask.store.lock import Lock
+
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,9 +22,11 @@ class Session:
     progress: Progress
     cluster: Cluster
 
-    def map(self, stage: str, task: Callable[[*Arguments], Result], jobs: Sequence[tuple[*Arguments]]) -> list[Result]:
+    def map(
+        self, stage: str, task: Callable[[*Arguments], _Result], jobs: Sequence[tuple[*Arguments]]
+    ) -> list[_Result]:
         """`task(*job)` for each job, in order."""
-        results: dict[int, Result] = {}
+        results: dict[int, _Result] = {}
         if jobs:
             self.progress.begin(stage, len(jobs), "tasks")
         for position, result in self.cluster.run(self.progress, stage, task, jobs, len(jobs)):

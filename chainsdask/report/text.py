@@ -91,6 +91,7 @@ def status_text(status: Figures) -> str:
     lines = [f"{status['command']}: {status['state']}{place}", *filter(None, [status["error"]])]
     if status["dashboard"]:
         lines.append(f"dashboard: {status['dashboard']}")
+    lines += [f"warning: {warning}" for warning in status["warnings"]]
     lines += [f"  {stage['name']}: {stage['text']}" for stage in status["stages"]]
     lines += [f"  {entry['source']}: {entry['done']:,}/{entry['total']:,} frames" for entry in status["inputs"][:10]]
     lines.append(f"failures: {status['failed']}")

@@ -84,7 +84,7 @@ class CropConfig:
         """A subject's (parts, ...) values as its augmentation has them: left and right swap in a mirrored one."""
         return values[list(self.mirror or ())] if self.is_mirrored(number) else values
 
-    def copy(
+    def augmentation(
         self,
         shape: tuple[int, ...],
         subject: Subject,

@@ -44,3 +44,7 @@ def test_pairs_can_be_given():
     assert poses.chosen_order(["a", "b", "c"], "a:c") == (2, 1, 0)
     with pytest.raises(UsageError, match="wrong pair 'a:d'"):
         poses.chosen_order(["a", "b", "c"], "a:d")
+
+
+def test_a_file_s_pairs_are_completed_by_name():
+    assert poses.order_of_pairs(["a", "left_ear", "b", "nose", "right_ear"], [("a", "b")]) == (2, 4, 0, 3, 1)

@@ -8,17 +8,17 @@ import pytest
 import zarr
 
 from chainsdask.core.errors import ChainsdaskError, DamagedError, UsageError
-from chainsdask.core.method import stacked_of
+from chainsdask.core.storable import Stacked
 from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import check_claim, read_header, write_group, write_header
 from chainsdask.store.lock import Lock
 
 
 def test_a_bundle_is_plain_zarr(tmp_path, rng):
-    big, pieces = rng.random((600, 300)), [{"a": np.arange(3)}, {"a": np.arange(2)}]
+    big, pieces = rng.random((600, 300)), [({"a": np.arange(3)}, "a"), ({"a": np.arange(2)}, "a")]
     bundle = write_bundle(
         tmp_path / "b",
-        {"big": big, "none": np.zeros((0, 2), bool), "joined": stacked_of(pieces, "a"), "note": {"k": [np.float32(1)]}},
+        {"big": big, "none": np.zeros((0, 2), bool), "joined": Stacked(pieces), "note": {"k": [np.float32(1)]}},
     )
     for reader in (bundle.verify(), zarr.open_group(tmp_path / "b", mode="r")):
         np.testing.assert_array_equal(reader["big"][:], big)

@@ -69,7 +69,7 @@ class AugmentedSubjects:
         if subject.token_maps is not None:
             token_map, heading = subject.token_maps.for_augmentation(number)
         around = _UNITS_AROUND + config.context
-        view, pose = config.copy(
+        view, pose = config.augmentation(
             image.shape, subject, number, rng, config.sampling.unit, config.margin, around, heading
         )
         picture = view.render(image)

@@ -82,7 +82,7 @@ def gather_windows(
         image = subject.read()
         rng = np.random.default_rng([round_number, number])
         for augmentation in range(round_number * augmentations, (round_number + 1) * augmentations):
-            view, pose = crop.copy(image.shape, subject, augmentation, rng, UNIT, MARGIN, around=_SURROUNDINGS)
+            view, pose = crop.augmentation(image.shape, subject, augmentation, rng, UNIT, MARGIN, around=_SURROUNDINGS)
             features = hog_and_colour(view.render(image))
             rows, columns = np.array(features.shape[:2]) - FILTER_SIDE + 1
             if min(rows, columns) < 1:

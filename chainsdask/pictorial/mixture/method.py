@@ -99,7 +99,7 @@ def _fit_springs(subjects: Sequence[Subject], crop: CropConfig, tree: Tree, type
     shapes = []
     for subject in subjects:
         for augmentation in range(max(_POSES_FOR_SPRINGS // len(subjects), 2)):
-            view, pose = crop.copy((1, 1), subject, augmentation, rng, UNIT, MARGIN, around=1)
+            view, pose = crop.augmentation((1, 1), subject, augmentation, rng, UNIT, MARGIN, around=1)
             origin = 0 if subject.reference is None else view.from_image(boxes.centres(subject.reference))
             shapes.append((pose - origin) / UNIT)
     return fit_springs(tree, np.array(shapes), type_count)

@@ -11,7 +11,7 @@ from chainsdask.core.errors import UnreadableError
 from chainsdask.core.storable import Fields, flatten
 from chainsdask.io.frames import index_of
 from chainsdask.io.stamps import stamp_of
-from chainsdask.store import format1_chains, format1_pictorial
+from chainsdask.store.format1 import chains, pictorial
 from chainsdask.store.keys import key_of
 from chainsdask.store.sources import moved_with
 
@@ -34,10 +34,10 @@ def model_header(attributes: Attributes) -> Attributes:
 def model_arrays(stored: Fields, header: Attributes) -> Fields:
     if header["format"] > 1:
         return stored
-    method = format1_chains if header["method"] in ("chains", "star") else format1_pictorial
+    method = chains if header["method"] in ("chains", "star") else pictorial
     fields = _under("detector", method.detector(_within("detector", stored), header))
     if header["reference"] == "found":
-        return fields | _under("finder", format1_chains.finder(_within("finder", stored)))
+        return fields | _under("finder", chains.finder(_within("finder", stored)))
     return fields | {"finder": None}
 
 

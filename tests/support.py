@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 SMALL_PARTS = {"views": 400, "steps": 400, "rows": 24_000, "width": 128}
-SMALL_PARTS |= {"scale": 1, "context": 0, "rotation": 180, "mirror": True}
+SMALL_PARTS |= {"scale": 1, "context": 0, "rotation": 180, "mirror": True, "refine": False}
 SMALL_OBJECTS = {"views": 400, "steps": 600, "rows": 20_000}
 COMMAND = [sys.executable, "-m", "chainsdask"]
 

@@ -46,7 +46,7 @@ def test_the_pages_commands(page, project, video, film, where, tmp_path, rng, mo
     shutil.copy(film[0], tmp_path / project / "videos" / video)
     monkeypatch.chdir(tmp_path)
     # Less effort, and the cluster that is already running.
-    monkeypatch.setattr(training, "budget_for", lambda points: TrainingBudget(64, 100, 3000))
+    monkeypatch.setattr(training, "budget_for", lambda points, effort: TrainingBudget(64, 100, 3000))
     monkeypatch.setattr(session, "_cluster", lambda folder, given: contextlib.nullcontext(where["cluster"]))
     commands = [words for words in commands_in(page) if words != ["demo"]]
     assert len(commands) >= 5

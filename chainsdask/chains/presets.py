@@ -34,6 +34,7 @@ class Preset:
     """More subjects choose the parameters more surely, and every trial goes through them all."""
     proposes_regions: bool = True
     has_limbs: bool = True
+    has_refiner: bool = True
     always_links: bool = False
     """Otherwise feature links are used only if they help on held-out frames."""
 
@@ -75,6 +76,7 @@ PRESETS: dict[str | None, Preset] = {
         most_held_out=32,
         proposes_regions=False,
         has_limbs=False,
+        has_refiner=False,
         always_links=True,
         object_settings={"selection": "ratio"},
         patch_pixels=20,

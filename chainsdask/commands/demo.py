@@ -31,6 +31,7 @@ _PARTS = {
     "rotation": 180,
     "mirror": True,
     "radius": 4.3,
+    "refine": False,
 }
 _OBJECTS = {"views": 400, "steps": 600, "rows": 20_000}
 

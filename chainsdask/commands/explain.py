@@ -24,6 +24,7 @@ from chainsdask.pipeline.references import NO_BOXES, open_boxes
 from chainsdask.report.chains import PANEL, object_panels, part_panels
 from chainsdask.report.drawing import Canvas, check_picture_name, draw_rows, save_picture, sheet
 from chainsdask.report.pictorial import template_panels, tree_panels
+from chainsdask.report.refiner import refiner_panels
 from chainsdask.store.headers import TrainedFrame
 from chainsdask.store.sources import relocated
 
@@ -46,8 +47,9 @@ class ExplainOptions:
 def explain(options: ExplainOptions) -> Path:
     """Draw why a model answers as it does for one image, or for one `frame` of a video, in the picture `out`.
 
-    For chains of parts: the feature graph, the posterior of `part` (by default the least certain), the winning chains
-    and the training frames behind that part. For pictorial structures: the filters, springs and confidence map.
+    For chains of parts: the feature graph, the posterior of `part` (by default the least certain), the winning chains,
+    the refiner's map and the training frames behind that part. For pictorial structures:
+    the filters, springs and confidence map.
     """
     model, out = as_model(options.model), Path(options.out).absolute()
     frame = Frame(os.path.realpath(options.image), options.frame)
@@ -101,7 +103,11 @@ def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None,
     graph = model.graph(image, references)
     chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
     panels = part_panels(image, graph, model.names, chosen)
-    return sheet([*panels, *_training_frames(model, graph, chosen)], len(panels))
+    columns = len(panels)
+    if isinstance(detector, PartDetector) and detector.refiner and np.isfinite(graph.parts).any():
+        rough = detector.rough_pose(image, graph.reference)
+        panels += refiner_panels(image, rough, detector.refiner, model.names, chosen, PANEL)
+    return sheet([*panels, *_training_frames(model, graph, chosen)], columns)
 
 
 def _training_frames(model: Model, graph: FeatureGraph, part: int) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPaths, command
 from chainsdask.core import poses
-from chainsdask.core.catalogue import FACE, METHODS, SIFT
+from chainsdask.core.catalogue import EFFORTS, FACE, METHODS, NORMAL, SIFT
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
 from chainsdask.io.labels import read_labels
@@ -39,6 +39,9 @@ class TrainOptions(Computing):
     preset: Annotated[
         str | None, Option(Form.TEXT, help="follow the paper wherever it fixes a choice", choices=("paper",))
     ] = None
+    effort: Annotated[
+        str, Option(Form.TEXT, help="parts: more time buys accuracy (default: normal)", choices=EFFORTS)
+    ] = NORMAL
     holdout: Annotated[
         float, Option(Form.NUMBER, "SHARE", "keep this share of the frames aside, in whole videos where it can")
     ] = 0.0
@@ -52,7 +55,9 @@ def train(options: TrainOptions) -> Model:
     Keypoints train a part detector, and boxes an object detector. `reference` says where chains start: a label file or
     an object run with boxes, a labelled part's name, or "face". `holdout` is a share of the frames to keep aside, and
     `settings` fixes choices that validation would otherwise make. The `descriptor` "network" adds a pretrained
-    backbone's features. Calling again resumes, and with a few more frames it reuses the stored features.
+    backbone's features. `effort` is "quick", "normal" or "thorough".
+
+    Calling again resumes, and with a few more frames it reuses the stored features.
     """
     train_into(Path(options.out).absolute(), check_training(options), options.where)
     return Model(options.out)
@@ -66,7 +71,9 @@ def check_training(options: TrainOptions) -> TrainingRequest:
     if not any(one.box or one.points is not None for instances in labels.frames.values() for one in instances):
         raise UsageError(f"{origin}: nothing is labelled there")
     descriptor = options.descriptor or SIFT
-    training_set = training_set_for(labels, origin, options.method, options.preset, descriptor, options.settings or {})
+    training_set = training_set_for(
+        labels, origin, options.method, options.preset, descriptor, options.settings or {}, options.effort
+    )
     labels = dataclasses.replace(labels, parts=list(training_set.parts))
     reference = _reference(options.reference, labels, training_set.parts)
     several = bool(labels.parts) and any(len(poses.posed(instances)) > 1 for instances in labels.frames.values())
@@ -80,6 +87,7 @@ def check_training(options: TrainOptions) -> TrainingRequest:
         settings={name: _plain(value) for name, value in training_set.settings.items()},
         preset=options.preset,
         descriptor=descriptor,
+        effort=options.effort,
         skeleton=labels.skeleton,
         individuals=labels.individuals,
         labels=[str(path.absolute()) for path in paths],

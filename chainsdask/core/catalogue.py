@@ -9,6 +9,7 @@ FACE = "face"
 SIFT = "sift"
 NETWORK = "network"
 PAPER = "paper"
+QUICK, NORMAL, THOROUGH = EFFORTS = ("quick", "normal", "thorough")
 
 
 class MethodEntry(NamedTuple):
@@ -18,11 +19,13 @@ class MethodEntry(NamedTuple):
     presets: tuple[str, ...] = ()
     takes_extractors: bool = False
     """Whether --descriptor chooses its features."""
+    has_efforts: bool = False
+    """Whether --effort applies to its models of parts."""
 
 
 METHODS = {
-    "chains": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True),
-    "star": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True),
+    "chains": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True, has_efforts=True),
+    "star": MethodEntry(("parts", "objects"), (PAPER,), takes_extractors=True, has_efforts=True),
     "tree": MethodEntry(("parts",)),
     "hog": MethodEntry(("objects",)),
     "dpm": MethodEntry(("objects",)),

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, TypeVarTuple
 import numpy as np
 
 from chainsdask.core import poses
-from chainsdask.core.catalogue import SIFT, Finds
+from chainsdask.core.catalogue import NORMAL, SIFT, Finds
 from chainsdask.core.labels import Instance
 from chainsdask.core.storable import Packed, Record, in_memory
 
@@ -55,6 +55,7 @@ class TrainingSet:
     """The `plan` of a model that was trained in the same way on most of these frames."""
     mirror_order: tuple[int, ...] | None = None
     """Which part each becomes in a mirror, as the label files or the parts' names have it. None if that is unclear."""
+    effort: str = NORMAL
 
     @property
     def finds(self) -> Finds:

@@ -120,7 +120,25 @@ def centred(poses: np.ndarray) -> np.ndarray:
 
 
 def turns_freely(poses: np.ndarray) -> bool:
-    """Whether centred poses face all ways, as an animal does from above, rather than keeping one way up."""
+    """Whether centred poses face all ways, as an animal does from above, rather than keeping one way up.
+
+    An animal that is seen from the side faces left or right, and still keeps one way up.
+    """
+    return _has_many_headings(poses) and not _keeps_its_tilt(poses)
+
+
+def _keeps_its_tilt(poses: np.ndarray) -> bool:
+    """Whether the longest line between two parts that are mostly seen slopes alike, whichever side it points to."""
+    lengths = distances(poses)
+    seen = (lengths > 0).mean(0)
+    usual = np.where(seen >= _MOSTLY_SEEN * seen.max(), np.nan_to_num(median(lengths)), 0)
+    start, end = np.unravel_index(usual.argmax(), usual.shape)
+    across, down = (poses[:, end] - poses[:, start])[lengths[:, start, end] > 0].T
+    tilts = np.degrees(np.arctan2(down, np.abs(across)))
+    return bool((np.abs(tilts - np.median(tilts)) > _TURNED_DEGREES).mean() <= _TURNED_SHARE)
+
+
+def _has_many_headings(poses: np.ndarray) -> bool:
     shapes = np.nan_to_num(as_complex(poses))
     # The first singular vector is the Procrustes mean, and the angle of a pose's product with it is its heading.
     _, _, (mean_shape, *_) = np.linalg.svd(shapes, full_matrices=False)

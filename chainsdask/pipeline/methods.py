@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from chainsdask.core import poses
-from chainsdask.core.catalogue import EXTRACTORS, METHODS, SIFT, Finds
+from chainsdask.core.catalogue import EFFORTS, EXTRACTORS, METHODS, NORMAL, SIFT, Finds
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
 from chainsdask.core.method import Detector, Method, TaskRunner, Trained, TrainingSet
@@ -48,7 +48,13 @@ def method_for(name: str, finds: Finds) -> Method:
 
 
 def training_set_for(
-    labels: Labels, origin: str, method: str, preset: str | None, descriptor: str, settings: Mapping[str, Any]
+    labels: Labels,
+    origin: str,
+    method: str,
+    preset: str | None,
+    descriptor: str,
+    settings: Mapping[str, Any],
+    effort: str = NORMAL,
 ) -> TrainingSet:
     """A training set that has no examples yet. Refuses what the method cannot do; `origin` names the labels."""
     if method not in METHODS:
@@ -61,7 +67,10 @@ def training_set_for(
     if not parts and not ("objects" in entry.finds and has_boxes):
         raise UsageError(f"{origin}: the method {method} needs labels with {'boxes' if labels.parts else 'keypoints'}")
     order = poses.order_of_pairs(parts, labels.pairs) if parts and labels.pairs else poses.mirror_order(parts)
-    training_set = TrainingSet([], parts, labels.classes, method, preset, settings, descriptor, mirror_order=order)
+    training_set = TrainingSet(
+        [], parts, labels.classes, method, preset, settings, descriptor, mirror_order=order, effort=effort
+    )
+    _check_effort(training_set)
     _check_descriptor(training_set)
 
     # The weights' file stands for the setting that names it, so that a model does not depend on how it was named.
@@ -73,6 +82,15 @@ def training_set_for(
     if weights is not None:
         return dataclasses.replace(training_set, backbone=find_weights(weights))
     return training_set
+
+
+def _check_effort(training_set: TrainingSet) -> None:
+    effort = training_set.effort
+    if effort not in EFFORTS:
+        raise UsageError(f"no effort is called {effort!r}; the efforts are {', '.join(EFFORTS)}")
+    applies = METHODS[training_set.method].has_efforts and training_set.parts and not training_set.preset
+    if effort != NORMAL and not applies:
+        raise UsageError(f"--effort {effort} is for chains and star models of parts, with no preset")
 
 
 def _check_descriptor(training_set: TrainingSet) -> None:

@@ -35,6 +35,7 @@ class ModelHeader(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     preset: str | None = None
     descriptor: str = "sift"
+    effort: str = "normal"
     skeleton: list[tuple[str, str]] = []
     individuals: list[str] = []
     chosen: dict[str, Any] = {}

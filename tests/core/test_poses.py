@@ -48,3 +48,11 @@ def test_pairs_can_be_given():
 
 def test_a_file_s_pairs_are_completed_by_name():
     assert poses.order_of_pairs(["a", "left_ear", "b", "nose", "right_ear"], [("a", "b")]) == (2, 4, 0, 3, 1)
+
+
+def test_a_side_view_that_faces_both_ways_keeps_one_way_up(rng):
+    rat = np.array([[50.0, 0], [-5, -25], [-50, -5], [-20, 25]]) + rng.normal(0, 3, (40, 4, 2))
+    rat[::2] *= (-1, 1)
+    assert not poses.turns_freely(poses.centred(rat))
+    rat[::3] = rat[::3, :, ::-1]
+    assert poses.turns_freely(poses.centred(rat))

@@ -15,8 +15,9 @@ class FeatureGraph:
     """n features at image `points`, with the source vector `S` (n,) and the sparse links `A` (n, n), from k to j.
 
     `weights` (n,) is C S after the model's exponent, so the posterior of a part is `D(part, places) @ weights`.
-    `parts` (parts, 2) is the model's answer. A star model's A is zero. If the model has limbs, `limbs` (m, 2, 2) are
-    the ends of each that it weighed, `limb_odds` (m,) their log odds, and `skeleton` the pairs of parts that they join.
+    `parts` (parts, 2) is the chains' answer, before any refiner. A star model's A is zero. If the model has limbs,
+    `limbs` (m, 2, 2) are the ends of each that it weighed, `limb_odds` (m,) their log odds, and `skeleton` the pairs of
+    parts that they join.
     """
 
     def __init__(self, detector: PartDetector, image: np.ndarray, reference: np.ndarray | None) -> None:

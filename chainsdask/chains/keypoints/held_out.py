@@ -41,6 +41,8 @@ class _Search(Record):
     """(s, parts)"""
     pixels_per_unit: np.ndarray
     """(s,)"""
+    origins: np.ndarray
+    """(s, 2) where position (0, 0) is in its image."""
 
     def evidence(self) -> Iterator[Evidence]:
         ends = self.counts.cumsum()
@@ -132,11 +134,13 @@ def _search(
     found = []
     poses = []
     pixels_per_unit = []
+    origins = []
     for subject in subjects:
         features = _features_of(subject, featurizer)
         found.append(gather_evidence(features, encoder, bank))
         poses.append(features.from_image(subject.points))
         pixels_per_unit.append(featurizer.config.sampling.unit / features.view.zoom)
+        origins.append(features.to_image(np.zeros(2)))
     return _Search(
         positions=np.concatenate([evidence.positions for evidence in found]),
         rows=np.concatenate([evidence.neighbours.rows for evidence in found]),
@@ -146,6 +150,7 @@ def _search(
         poses=np.array(poses),
         labelled=np.array([subject.labelled for subject in subjects]),
         pixels_per_unit=np.array(pixels_per_unit),
+        origins=np.array(origins),
     )
 
 

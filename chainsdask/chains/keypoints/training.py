@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from chainsdask.chains.extractors import create_extractors, method_settings
 from chainsdask.chains.keypoints.caching import cache_token_maps, cheap_ones
 from chainsdask.chains.keypoints.config import KeypointFeatureConfig
 from chainsdask.chains.keypoints.detector import KeypointModel
+from chainsdask.chains.keypoints.effort import budget_for, refiner_budget_for
 from chainsdask.chains.keypoints.feature_tuning import FeatureChoice, standing_choice, tune_features
 from chainsdask.chains.keypoints.features import KeypointFeaturizer
 from chainsdask.chains.keypoints.held_out import hold_out
@@ -17,21 +19,25 @@ from chainsdask.chains.keypoints.learning import PartLearner
 from chainsdask.chains.keypoints.limbs import whole_limbs
 from chainsdask.chains.keypoints.proposer import RegionProposer
 from chainsdask.chains.keypoints.proposer_training import fit_proposer
+from chainsdask.chains.keypoints.refining import RefinerRequest, Validated, train_refiner
 from chainsdask.chains.keypoints.tuning import tune_limbs, tune_params
-from chainsdask.chains.keypoints.validation import assess
+from chainsdask.chains.keypoints.validation import Assessment, assess
 from chainsdask.chains.presets import PRESETS, Preset
 from chainsdask.chains.settings import ChainSettings, TrainingBudget
+from chainsdask.core.catalogue import QUICK
 from chainsdask.core.errors import UsageError
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change, Fraction, Positive, fields_among, given_settings
 from chainsdask.core.storable import Packed
 from chainsdask.evaluation.points import error_summary
+from chainsdask.networks.refiner.budget import RefinerBudget
+from chainsdask.networks.refiner.training import RefinerSetup
 from chainsdask.training.crops import CropSettings, first_guess, fixed_crop
 from chainsdask.training.subjects import Subject, split_subjects, subjects_of
 
-# Fewer labelled points get fewer views: more than a dozen of each of a few hundred add nothing.
-_POINTS_FOR_FULL_BUDGET = 640
+# For the refiner, a pose is at least this many units long, so that the crop around a lone part shows its surroundings.
+_LEAST_POSE_UNITS = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +51,8 @@ class Settings(CropSettings, ChainSettings):
     limb_weight: Annotated[float, msgspec.Meta(ge=0)] | None = None
     candidates: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None
     settle: bool | None = None
-
-
-def budget_for(points: int) -> TrainingBudget:
-    """For so many labelled points."""
-    share = min(max(points / _POINTS_FOR_FULL_BUDGET, 0.5), 1)
-    return TrainingBudget(views=round(2000 * share), steps=4000, rows=120_000, width=256)
+    refine: bool | None = None
+    crops: Annotated[int, msgspec.Meta(ge=100)] | None = None
 
 
 def check(training_set: TrainingSet) -> Change:
@@ -58,6 +60,8 @@ def check(training_set: TrainingSet) -> Change:
     given = given_settings(Settings, method_settings(training_set))
     if given.get("limb_weight") and not PRESETS[training_set.preset].has_limbs:
         raise UsageError(f"--preset {training_set.preset} has no limbs, so limb_weight can only be 0")
+    if given.get("refine") and not PRESETS[training_set.preset].has_refiner:
+        raise UsageError(f"--preset {training_set.preset} has no refiner, so refine can only be no")
     return fixed_crop(given, training_set)
 
 
@@ -70,14 +74,15 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
 
     choice = standing_choice(training_set.earlier, guess, len(subjects))
     planned = choice.subjects if choice else len(subjects)
-    budget = budget_for(planned * len(training_set.parts))
+    points = planned * len(training_set.parts)
+    budget = budget_for(points, training_set.effort)
     budget = dataclasses.replace(budget, **fields_among(TrainingBudget, fixed))
     tolerance = fixed.get("tolerance", (choice.guess if choice else guess).tolerance)
     if choice:
         runner.say("these are mostly the frames of the model that was here, so its choices and features are kept")
     else:
         config = guess.changed(fields_among(KeypointFeatureConfig, fixed))
-        if preset.tunes_features:
+        if preset.tunes_features and training_set.effort != QUICK:
             config = tune_features(config, cheap_ones(extractors), subjects, preset, budget, tolerance, fixed, runner)
         choice = FeatureChoice(guess, config, planned)
 
@@ -92,7 +97,14 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
     plan = msgspec.to_builtins(dataclasses.replace(choice, extractor_plan=cached.plan))
 
     learner = PartLearner(cached.featurizer, preset, budget, runner)
-    model, validation = _train_model(cached.subjects, planned, learner, proposer, tolerance, fixed, training_set.parts)
+    model, held, assessment = _train_chains(cached.subjects, planned, learner, proposer, tolerance, fixed)
+    validated = Validated(None, assessment.errors, assessment.right)
+    if fixed.get("refine", preset.has_refiner and training_set.effort != QUICK):
+        refiner_budget = refiner_budget_for(points, training_set.effort, budget)
+        request = _refiner_request(subjects, guess, refiner_budget, fixed, training_set)
+        validated = train_refiner(subjects, held, assessment, tolerance, request, runner)
+        model = dataclasses.replace(model, refiner=validated.refiner)
+    validation = error_summary(training_set.parts, validated.errors, validated.right)
     return Trained(Packed.of(model), _chosen(model, training_set.parts), validation, plan=plan)
 
 
@@ -116,6 +128,25 @@ def _fixed_settings(training_set: TrainingSet, preset: Preset, guess: KeypointFe
     return fixed
 
 
+def _refiner_request(
+    subjects: Sequence[Subject],
+    guess: KeypointFeatureConfig,
+    budget: RefinerBudget,
+    fixed: Change,
+    training_set: TrainingSet,
+) -> RefinerRequest:
+    """It goes by the labels and the user's settings. What miniature chains prefer says nothing of a network."""
+    config = guess.changed(fields_among(KeypointFeatureConfig, fixed))
+    unit = config.scale * float(np.median([subject.reference_width for subject in subjects]))
+    setup = RefinerSetup(
+        turns=config.rotation > 90,
+        mirror=config.mirror,
+        least_length=_LEAST_POSE_UNITS * unit,
+        alone=not config.referenced and not training_set.has_several,
+    )
+    return RefinerRequest(setup, dataclasses.replace(budget, crops=fixed.get("crops", budget.crops)), "refine" in fixed)
+
+
 def _train_proposer(
     subjects: Sequence[Subject],
     featurizer: KeypointFeaturizer,
@@ -129,16 +160,22 @@ def _train_proposer(
     return fit.proposer
 
 
-def _train_model(
+class _Chains(NamedTuple):
+    model: KeypointModel
+    held: Sequence[Subject]
+    assessment: Assessment
+    """Of the twin, on those subjects."""
+
+
+def _train_chains(
     subjects: Sequence[Subject],
     planned: int,
     learner: PartLearner,
     proposer: RegionProposer | None,
     tolerance: float,
     fixed: Change,
-    parts: Sequence[str],
-) -> tuple[KeypointModel, dict[str, Any]]:
-    """A model of all the subjects, tuned and calibrated with a twin that has not seen some; and that twin's errors."""
+) -> _Chains:
+    """A model of all the subjects, tuned and calibrated with a twin that has not seen some."""
     runner = learner.runner
     fitted, held = split_subjects(subjects)
     held = evenly(held, learner.preset.most_held_out)
@@ -164,8 +201,9 @@ def _train_model(
         limbs=limbs,
         scorer=assessment.scorer,
         tolerance=tolerance,
+        refiner=None,
     )
-    return model, dict(error_summary(parts, assessment.errors, assessment.right))
+    return _Chains(model, held, assessment)
 
 
 def _chosen(model: KeypointModel, parts: Sequence[str]) -> dict[str, Any]:
@@ -176,5 +214,6 @@ def _chosen(model: KeypointModel, parts: Sequence[str]) -> dict[str, Any]:
     if not config.referenced:
         del chosen["source_width"], chosen["leak"]
         chosen["scout"] = model.proposer is not None
+    chosen["refine"] = model.refiner is not None
     chosen["tolerance"] = model.tolerance
     return chosen

@@ -8,7 +8,7 @@ from chainsdask.chains.keypoints.cues import CueConfig, Scorer
 from chainsdask.chains.keypoints.held_out import HeldOut
 from chainsdask.chains.params import InferenceParams
 from chainsdask.core.storable import Record
-from chainsdask.training.calibration import fit_part_curve
+from chainsdask.training.calibration import fit_part_curve, probabilities
 from chainsdask.training.subjects import error_losses
 from chainsdask.training.tuning import Trial
 
@@ -41,6 +41,9 @@ class Assessment(Record):
     right: np.ndarray
     """(subjects, parts) which are within tolerance."""
     scorer: Scorer
+    points: np.ndarray
+    """(subjects, parts, 2) the answers, in their images."""
+    scores: np.ndarray
 
 
 def assess(held: HeldOut, params: InferenceParams) -> Assessment:
@@ -48,12 +51,17 @@ def assess(held: HeldOut, params: InferenceParams) -> Assessment:
     config = CueConfig()
     cues = []
     relative_errors = []
+    places = []
     for evidence, estimate, errors in held.outcomes(params):
         cues.append(estimate.of_chosen(config.cues(evidence, estimate, held.springs.parents)))
         relative_errors.append(estimate.of_chosen(errors))
+        places.append(estimate.pose)
     right = np.array(relative_errors) <= 1
     labelled = np.concatenate([batch.search.labelled for batch in held.batches])
     curve = fit_part_curve(np.array(cues), right, config.of_empty_frame(), labelled)
     pixels_per_unit = np.concatenate([batch.search.pixels_per_unit for batch in held.batches])
     tolerances = pixels_per_unit * held.tolerance / held.featurizer.config.scale
-    return Assessment(np.array(relative_errors) * tolerances[:, None], right, Scorer(config, curve))
+    origins = np.concatenate([batch.search.origins for batch in held.batches])
+    points = origins[:, None] + np.array(places) * pixels_per_unit[:, None, None]
+    scores = probabilities(np.array(cues), np.arange(len(curve)), curve) * np.isfinite(points).all(-1)
+    return Assessment(np.array(relative_errors) * tolerances[:, None], right, Scorer(config, curve), points, scores)

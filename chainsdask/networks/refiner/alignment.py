@@ -1,0 +1,185 @@
+"""Aligning a crop to a rough pose, by fitting the usual pose to it.
+
+Points are complex numbers here, so a similarity transform is z -> factor * z + shift. The usual pose is centred, and
+one length from end to end.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from chainsdask.core import poses
+from chainsdask.core.poses import as_complex
+from chainsdask.core.storable import Record
+from chainsdask.features.views import View
+
+# In lengths. No part is trusted to be steadier than this, or two close parts would decide the whole fit.
+_LEAST_SPREAD = 0.04
+# A part this many spreads from its usual place counts half as much. Lower sheds more outliers, and more real bends.
+_OUTLIER_SPREADS = 2.5
+_ITERATIONS = 4
+# A pose is flipped only if that fits so much better, so that a symmetric one does not flicker.
+_FLIPPED_MISFIT, _LEAST_MISFIT = 0.7, 0.05
+# For a subject that keeps one way up, a crop stays level up to this tilt, since the floor shows where feet are.
+_LEVEL_ANGLE = math.radians(12)
+# The crop holds this share of the labelled points on each side, and this many lengths more. More room forgives a worse
+# first stage, and leaves fewer pixels for the subject.
+_HELD_SHARE, _ROOM = 0.98, 0.12
+# Fits are kept within this ratio of the labelled lengths, since a pose of stray points can have any length.
+_LENGTH_MARGIN = 3.0
+# A crop enlarges its frame by no more than this, which would show nothing new, unless it would be under this area.
+_MOST_ENLARGEMENT, _LEAST_AREA = 1.2, 96 * 96
+_MOST_POSES = 500
+SIDE_MULTIPLE = 16
+"""The network halves a crop four times."""
+_FEWEST_MULTIPLES = 3
+
+
+class Alignment(NamedTuple):
+    """Where the usual pose lies in an image. If `flipped`, it faces the other way there."""
+
+    factor: complex
+    shift: complex
+    flipped: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Template(Record):
+    points: np.ndarray
+    """(parts, 2) the usual pose."""
+    spreads: np.ndarray
+    """(parts,) how far each part usually is from its place in it."""
+    turns: bool
+    """Whether the subject faces all ways. If not, a fit would rather flip than turn upside down."""
+    flip_order: tuple[int, ...]
+    """Which part each becomes in a flipped pose."""
+    lengths: tuple[float, float, float]
+    """The least, the usual and the most length of a pose, in pixels."""
+    corner: tuple[float, float] = (0.0, 0.0)
+    """The crop's top-left, in lengths."""
+    zoom: float = 1.0
+    """The crop's pixels to a length."""
+    size: tuple[int, int] = (SIDE_MULTIPLE, SIDE_MULTIPLE)
+
+    def fit(self, points: np.ndarray, weights: np.ndarray) -> Alignment:
+        """The robust fit to a (parts, 2) pose with at least one finite point, each trusted by its weight."""
+        pose = as_complex(points)
+        weights = np.where(np.isfinite(pose), weights + 1e-6, 0)
+        pose = np.nan_to_num(pose)
+        order = list(self.flip_order)
+        misfit, factor, shift = self._similarity(pose, weights)
+        flipped_misfit, flipped_factor, flipped_shift = self._similarity(-pose[order].conj(), weights[order])
+        if flipped_misfit < _FLIPPED_MISFIT * misfit:
+            return Alignment(flipped_factor, flipped_shift, flipped=True)
+        return Alignment(factor, shift, flipped=False)
+
+    def _similarity(self, pose: np.ndarray, trust: np.ndarray) -> tuple[float, complex, complex]:
+        """Reweighted least squares of sum_i w_i |factor u_i + shift - z_i|^2, under a Cauchy loss."""
+        usual = as_complex(self.points)
+        least, usual_length, most = self.lengths
+        # Medians start it, since a stray point can be further off than the whole pose is long.
+        middle = _weighted_median(pose.real, trust) + 1j * _weighted_median(pose.imag, trust)
+        distances = np.abs(pose - middle)
+        closeness = 1 / (1 + (distances / (2 * _weighted_median(distances, trust) + usual_length / 2)) ** 4)
+        for _ in range(_ITERATIONS):
+            weights = trust * closeness / self.spreads**2
+            weights /= weights.sum()
+            offsets = usual - weights @ usual
+            variance = weights @ np.abs(offsets) ** 2
+            # The small prior gives a pose of one point the usual length.
+            factor = (weights @ (offsets.conj() * pose) + 1e-6 * usual_length) / (variance + 1e-6)
+            length = min(max(abs(factor), least), most)
+            angle = float(np.angle(factor))
+            if not self.turns:
+                angle -= min(max(angle, -_LEVEL_ANGLE), _LEVEL_ANGLE)
+            factor = length * np.exp(1j * angle)
+            shift = weights @ (pose - factor * usual)
+            errors = np.abs(pose - factor * usual - shift) / (length * self.spreads)
+            closeness = 1 / (1 + (errors / _OUTLIER_SPREADS) ** 2)
+        misfit = float(trust @ -np.log(closeness) / trust.sum()) + _LEAST_MISFIT
+        return misfit if self.turns else misfit + 1 - math.cos(angle), factor, shift
+
+    def aligned(self, points: np.ndarray, alignment: Alignment) -> np.ndarray:
+        """A (parts, 2) pose as complex numbers in lengths, to compare with the usual one."""
+        pose = as_complex(points)
+        if alignment.flipped:
+            pose = -pose[list(self.flip_order)].conj()
+        return (pose - alignment.shift) / alignment.factor
+
+    def view(self, alignment: Alignment) -> View:
+        """The crop. If the alignment is flipped, its parts are in `flip_order`."""
+        gain = self.zoom / alignment.factor
+        offset = -gain * alignment.shift - self.zoom * complex(*self.corner)
+        matrix = np.array([[gain.real, -gain.imag, offset.real], [gain.imag, gain.real, offset.imag]])
+        if alignment.flipped:
+            matrix[:, 0] *= -1
+        return View(matrix, self.size)
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    order = np.argsort(values)
+    passed = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(passed, passed[-1] / 2)]])
+
+
+def fit_template(
+    labelled: np.ndarray, turns: bool, mirror: tuple[int, ...] | None, area: int, least_length: float
+) -> Template:
+    """From (poses, parts, 2) labels, by generalised Procrustes analysis. The crop has about `area` pixels at most.
+
+    `least_length`, in pixels, stands for the length of poses that are shorter, as those of one part are.
+    """
+    labelled = labelled[:: len(labelled) // _MOST_POSES + 1]
+    parts = labelled.shape[1]
+    spans = np.nan_to_num(poses.distances(labelled)).max((1, 2))
+    least, usual, most = np.maximum(np.quantile(spans, [0.05, 0.5, 0.95]), least_length).tolist()
+    # A typical pose among the most complete ones starts it.
+    first = labelled[np.lexsort([np.abs(spans - usual), np.isnan(labelled[..., 0]).sum(1)])[0]]
+    template = Template(
+        points=np.nan_to_num(first - np.nanmean(first, 0)) / usual,
+        spreads=np.where(np.isnan(first[:, 0]), 10.0, 0.15),
+        turns=turns,
+        flip_order=mirror or tuple(range(parts)),
+        lengths=(least / _LENGTH_MARGIN, usual, most * _LENGTH_MARGIN),
+    )
+    if mirror is not None:
+        labelled = np.concatenate([labelled, labelled[:, list(mirror)] * (-1, 1)])
+    for _ in range(_ITERATIONS):
+        template = _averaged(template, labelled)
+    return _framed(template, _aligned_poses(template, labelled), area)
+
+
+def _aligned_poses(template: Template, labelled: np.ndarray) -> np.ndarray:
+    return np.array([template.aligned(pose, template.fit(pose, np.ones(len(pose)))) for pose in labelled])
+
+
+def _averaged(template: Template, labelled: np.ndarray) -> Template:
+    aligned = _aligned_poses(template, labelled)
+    counts = np.isfinite(aligned).sum(0)
+    usual = np.nansum(aligned, 0) / np.maximum(counts, 1)
+    # The one imagined point a length away keeps a part that is seldom seen from being trusted.
+    variances = (np.nansum(np.abs(aligned - usual) ** 2, 0) + 1 / (1 + counts)) / (counts + 1)
+    usual -= usual[counts > 0].mean()
+    if template.turns:  # The longest way lies across the crop.
+        usual *= np.exp(-0.5j * np.angle((usual[counts > 0] ** 2).sum()))
+    points = np.column_stack([usual.real, usual.imag])
+    return dataclasses.replace(template, points=points, spreads=np.sqrt(variances + _LEAST_SPREAD**2))
+
+
+def _framed(template: Template, aligned: np.ndarray, area: int) -> Template:
+    points = np.stack([aligned.real, aligned.imag], -1)
+    low = np.quantile(np.nanmin(points, 1), 1 - _HELD_SHARE, axis=0) - _ROOM
+    high = np.quantile(np.nanmax(points, 1), _HELD_SHARE, axis=0) + _ROOM
+    # A pose that is shorter than its length, as that of one part is, is given that much room all the same.
+    lacking = max(1 - (high - low).max(), 0)
+    low, high = low - lacking / 2, high + lacking / 2
+    extent = high - low
+    _, usual_length, _ = template.lengths
+    worthwhile = max(extent.prod() * (usual_length * _MOST_ENLARGEMENT) ** 2, _LEAST_AREA)
+    wanted = extent * math.sqrt(min(area, worthwhile) / extent.prod())
+    size = np.maximum(np.rint(wanted / SIDE_MULTIPLE), _FEWEST_MULTIPLES) * SIDE_MULTIPLE
+    zoom = float((size / extent).min())
+    left, top = ((low + high - (size - 1) / zoom) / 2).tolist()
+    return dataclasses.replace(template, corner=(left, top), zoom=zoom, size=(int(size[0]), int(size[1])))

@@ -1,0 +1,34 @@
+"""Pictures of what the refiner saw."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from chainsdask.networks.refiner.model import Pose, Refiner
+from chainsdask.report.drawing import WHITE, Canvas, colour_of
+
+_DIMMED = 0.7
+
+
+def refiner_panels(
+    image: np.ndarray, rough: Pose, refiner: Refiner, names: Sequence[str], part: int, side: int
+) -> list[np.ndarray]:
+    """The last network's aligned crop with one part's map on it; and how far each part moved from the `rough` pose."""
+    sighting = refiner.sightings(image, rough)[-1]
+    crop = refiner.model.template.view(sighting.alignment).render(image)
+    heat = Canvas(cv2.convertScaleAbs(crop, alpha=_DIMMED), side / max(crop.shape[:2]))
+    shares = cv2.resize(sighting.maps[part], heat.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    heat.glow(shares / shares.max())
+    heat.caption(f"the refiner's map of {names[part]}, on its aligned crop")
+
+    points = refiner.refine(image, rough).points
+    moves = Canvas.around(image, points, side)
+    for number, (before, after) in enumerate(zip(rough.points, points)):
+        if np.isfinite(before).all():
+            moves.line(before, after, WHITE)
+            moves.dot(before, WHITE, filled=False)
+        moves.dot(after, colour_of(number))
+    moves.legend(names)
+    moves.caption("the answer; rings are where the chains alone put the parts")
+    return [heat.pixels, moves.pixels]

@@ -1,0 +1,104 @@
+"""Models with a refiner, through the commands."""
+
+import cv2
+import numpy as np
+import pytest
+
+import chainsdask
+from chainsdask import UsageError
+from chainsdask.core.records import Frame
+from chainsdask.io.frames import read_frame
+from chainsdask.networks.refiner import training as refiner_training
+from chainsdask.report.refiner import refiner_panels
+from chainsdask.training import synthetic
+from tests.support import SMALL_PARTS
+
+SETTINGS = SMALL_PARTS | {"scale": 24, "rows": 6000, "refine": True, "crops": 2500}
+
+
+@pytest.fixture(scope="module")
+def model(data, where):
+    return chainsdask.train(data / "alone-train.json", data / "refined-model", settings=SETTINGS, **where)
+
+
+def errors_of(model, scenes):
+    found = [model.predict(scene.image)[["x", "y"]].to_numpy() for scene in scenes]
+    return np.linalg.norm(np.array(found) - [scene.poses[0] for scene in scenes], axis=-1)
+
+
+def test_it_places_parts_more_finely_than_the_chains_alone(model, plain_model, rng):
+    scenes = [synthetic.people(rng, decoys=0) for _ in range(30)]
+    assert (model.chosen["refine"], plain_model.chosen["refine"]) == (True, False)
+    assert errors_of(model, scenes).mean() < 0.9 * errors_of(plain_model, scenes).mean()
+
+
+@pytest.mark.parametrize("size", [0.42, 0.7, 1.5, 2.4])
+def test_subjects_of_other_sizes_are_found(model, rng, size):
+    scenes = [synthetic.people(rng, decoys=0, size=size, side=round(240 * max(size, 1))) for _ in range(12)]
+    assert (errors_of(model, scenes) < size * synthetic.FACE / 3).mean() >= 0.9
+
+
+def test_a_covered_part_and_an_empty_frame_score_low(model, rng):
+    seen, covered = [], []
+    for scene in (synthetic.people(rng, decoys=0) for _ in range(20)):
+        seen.append(model.predict(scene.image)["score"][1])
+        cv2.circle(scene.image, np.rint(scene.poses[0, 1]).astype(int).tolist(), 14, (90, 130, 60), -1)
+        covered.append(model.predict(scene.image)["score"][1])
+    assert (np.array(seen)[:, None] > covered).mean() >= 0.9
+    assert np.median(seen) > 0.7 > 0.5 > np.median(covered)
+    assert max(model.predict(synthetic.backdrop(rng, 240, 240))["score"].max() for _ in range(5)) < 0.2
+    assert model.predict(np.zeros((240, 240), np.uint8))["x"].isna().all()
+
+
+def test_a_video_is_refined_and_linked_on_the_cluster(model, film, where, tmp_path):
+    table = chainsdask.detect(model, film[0], tmp_path, frames="0:20", link=True, **where).table()
+    assert np.median(np.abs(table[["x", "y"]] - film[1][:20].reshape(-1, 2))) < 1
+
+
+def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):
+    image, detector = read_frame(Frame(str(data / "alone-test/0000.png"))), model.detector
+    rough = detector.rough_pose(image, None)
+    heat, _ = refiner_panels(image, rough, detector.refiner, model.names, 1, 400)
+    view = detector.refiner.model.template.view(detector.refiner.sightings(image, rough)[-1].alignment)
+    x, y = (view.from_image(rough.points[1]) * 400 / max(view.size)).astype(int)
+    assert int(heat[y, x, 0]) > int(heat[y, x, 2]) + 80
+    picture = chainsdask.explain(model, data / "alone-test/0000.png", tmp_path / "why.png")
+    assert cv2.imread(str(picture)).shape[0] > 1000
+
+
+def test_training_resumes_from_the_stretches_that_it_has_stored(data, where, tmp_path, monkeypatch):
+    monkeypatch.setattr(refiner_training, "_STEPS_A_TASK", 10)
+    settings = SETTINGS | {"views": 64, "steps": 50, "rows": 2000, "crops": 100}
+
+    def train(name):
+        return chainsdask.train(data / "alone-test.json", tmp_path / name, settings=settings, **where)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("chainsdask.chains.keypoints.refining.HeldOutPoses", None)
+        with pytest.raises(TypeError):
+            train("stopped")
+    min(tmp_path.glob("stopped/work/train_stretch-*/state/c.0.0")).write_bytes(b"")
+    resumed = train("stopped")
+    stages = [stage for stage in chainsdask.status(resumed.path)["stages"] if "train the refiner" in stage["name"]]
+    assert sum(stage["total"] - stage["resumed"] for stage in stages) == 1 < len(stages)
+    assert resumed.digest == train("whole").digest
+
+
+def test_quick_effort_has_no_refiner_and_no_shards(data, where, tmp_path, rng):
+    model = chainsdask.train(data / "alone-train.json", tmp_path, effort="quick", **where)
+    assert (model.chosen["refine"], model.detector.model.bank.index.graph) == (False, None)
+    assert np.median(errors_of(model, [synthetic.people(rng, decoys=0) for _ in range(10)])) < 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"preset": "paper", "settings": {"refine": "yes"}}, "has no refiner"),
+        ({"preset": "paper", "effort": "quick"}, "with no preset"),
+        ({"method": "tree", "effort": "thorough"}, "for chains and star models of parts"),
+        ({"effort": "heroic"}, "the efforts are quick, normal, thorough"),
+    ],
+)
+def test_what_does_not_apply_is_refused(data, tmp_path, options, message):
+    with pytest.raises(UsageError, match=message):
+        chainsdask.train(data / "alone-train.json", tmp_path, **options)

@@ -25,7 +25,7 @@ def read_video(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator
     converter = av.video.reformatter.VideoReformatter()
     for number, frame in sound_frames(path, index.packets, numbers):
         if index.white is None or index.white == _FULL_WHITE:
-            pixels = _interleaved(converter.reformat(frame, format="gbrp", **_ONE_THREAD), np.uint8)
+            pixels = _byte_pixels(converter, frame)
         else:
             pixels = as_rgb(_deep_pixels(converter, frame), index.white)
         yield number, np.ascontiguousarray(np.rot90(pixels, quarter_turns(frame)))
@@ -47,6 +47,14 @@ def white_of_video(path: str, table: PacketTable) -> float | None:
     converter = av.video.reformatter.VideoReformatter()
     frames = sound_frames(path, table, evenly(numbers, SAMPLED_FRAMES))
     return white_of(_deep_pixels(converter, frame) for _, frame in frames)
+
+
+def _byte_pixels(converter: Any, frame: Any) -> np.ndarray:
+    """(height, width, 3) uint8."""
+    # FFmpeg fills planes 16 columns at a time, and leaves a short remainder unwritten.
+    if frame.width % 16:
+        return converter.reformat(frame, format="rgb24", **_ONE_THREAD).to_ndarray()
+    return _interleaved(converter.reformat(frame, format="gbrp", **_ONE_THREAD), np.uint8)
 
 
 def _deep_pixels(converter: Any, frame: Any) -> np.ndarray:

@@ -38,6 +38,16 @@ def test_variable_frame_rate(tmp_path, rng, suffix):
     np.testing.assert_allclose([one.time for one in decoded], np.cumsum(gaps)[44:89] / 100)
 
 
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv422p", "yuv444p"])
+@pytest.mark.parametrize("width", [96, 98, 104, 110])
+def test_every_column_is_read_at_any_width(tmp_path, width, pixel_format):
+    path = str(write_clip(tmp_path / "clip.mp4", Form("mp4", pixel_format=pixel_format, size=(width, 64)), range(3)))
+    with av.open(path) as container:
+        expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    decoded = [one.image for one in read_frames(path, index_of(path), range(3))]
+    np.testing.assert_allclose(decoded, np.array(expected, float), atol=3)
+
+
 def test_a_wrong_frame_count_in_the_header_is_ignored(tmp_path):
     raw = bytearray(write_numbered(tmp_path / "clip.avi", 50, "mpeg4").read_bytes())
     for tag, offset in ((b"avih", 24), (b"strh", 40)):

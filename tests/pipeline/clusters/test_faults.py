@@ -27,7 +27,8 @@ def job(data, film, plain_model, where):
 
 
 def under_way(job, run, *more):
-    process = start_cli(*job[0], run, *more)
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    process = start_cli(*job[0], run, *more, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for(lambda: stored_batches(run))
     return process
 
@@ -136,8 +137,8 @@ def test_training_resumes_to_the_same_model(data, plain_model, where, tmp_path):
     process.communicate()
     with pytest.raises(chainsdask.UsageError, match="has not finished"):
         chainsdask.load_model(tmp_path)
-    os.truncate(next(tmp_path.glob("features/extract_lesson-*/descriptors/c.0.0")), 10)
+    os.truncate(next(tmp_path.glob("features/extract_samples-*/descriptors/c.0.0")), 10)
     model = chainsdask.train(data / "alone-train.json", tmp_path, settings=settings, **where)
     stage = next(stage for stage in chainsdask.status(tmp_path)["stages"] if stage["name"] == "extract features")
     assert stage["resumed"] == stage["total"] - 1
-    assert model.arrays.digest == plain_model.arrays.digest
+    assert model.digest == plain_model.digest

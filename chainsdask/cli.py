@@ -13,11 +13,12 @@ import chainsdask
 from chainsdask.commands import SUMMARIES
 from chainsdask.commands.options import Computing, Field, Form, fields_of
 from chainsdask.core.errors import ChainsdaskError
-from chainsdask.report.text import evaluation_text, model_text, status_text
+from chainsdask.report.text import evaluation_text, status_text, unfamiliar_text
 
 SOME_UNREADABLE = 3
 _MOST_PATHS_SHOWN = 10
 _WITH_JSON = ("evaluate", "status")
+_WITH_VERBOSE = ("train", "run")
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -25,6 +26,7 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = vars(_parser(words[0] if words else "").parse_args(words))
     command = arguments.pop("command")
     as_json = arguments.pop("json", False)
+    verbose = arguments.pop("verbose", False)
     # A queue ends a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -34,7 +36,7 @@ def main(words: Sequence[str] | None = None) -> int:
         if as_json:
             print(json.dumps(result, indent=1))
             return 0
-        return _show(command, result)
+        return _show(command, result, verbose)
     except ChainsdaskError as error:
         print(f"chainsdask {command}: {error}", file=sys.stderr)
         return error.exit_status
@@ -46,17 +48,21 @@ def main(words: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
 
 
-def _show(command: str, result: Any) -> int:
+def _show(command: str, result: Any, verbose: bool) -> int:
     """Print a command's result, and return the exit status."""
     if command == "run":
-        return max(_show(step, outcome) for step, outcome in result.items())
+        return max(_show(step, outcome, verbose) for step, outcome in result.items())
     if command == "train":
-        print(f"{model_text(result.header)}\nModel: {result.path}")
+        from chainsdask.report.verdict import verdict_text  # It would slow --help.
+
+        print(f"{verdict_text(result.header, verbose)}\nModel: {result.path}")
         return _show_failures(len(result.failures), result.path)
     if command in ("detect", "track") and isinstance(result, chainsdask.Run):
         table = result.path / "detections.csv"
         frames = "1 frame" if result.frames == 1 else f"{result.frames:,} frames"
         print(f"{frames}: {table if table.exists() else result.path}")
+        if result.unfamiliar:
+            print(unfamiliar_text(result.unfamiliar))
         return _show_failures(result.failed, result.path)
     texts: dict[str, Callable[[Any], str]] = {"evaluate": evaluation_text, "status": status_text}
     print(_paths_text(result) if isinstance(result, list) else texts.get(command, str)(result))
@@ -96,6 +102,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             _add_argument(where if field in fields_of(Computing) else command, field)
         if name in _WITH_JSON:
             command.add_argument("--json", action="store_true")
+        if name in _WITH_VERBOSE:
+            command.add_argument("--verbose", action="store_true", help="also print the settings that training chose")
     return parser
 
 

@@ -15,7 +15,6 @@ from chainsdask.commands.options import Computing, Form, Option, StrPath, comman
 from chainsdask.commands.report import check_report, report
 from chainsdask.commands.track import check_tracking, track
 from chainsdask.commands.train import check_training, train
-from chainsdask.core.catalogue import NETWORK
 from chainsdask.core.errors import UsageError
 from chainsdask.io.frames import may_be_sequence
 from chainsdask.io.labels import read_labels
@@ -158,8 +157,7 @@ def _expected_sources(run: RunRequest) -> list[Source]:
 def _forecasts(job: Job, checked: _Checked, workers: int, where: Where) -> dict[str, Any]:
     forecasts: dict[str, Any] = {"dry run": "The job is valid. Nothing has been started or written."}
     if training := checked.training:
-        has_backbone = training.header.descriptor == NETWORK
-        forecasts["training"] = forecast_training(len(training.labels.frames), workers, has_backbone)
+        forecasts["training"] = forecast_training(len(training.labels.frames), workers, training.header)
     if job.detect and (detection := checked.detection):
         folder = Path(job.detect.model)
         model = Model(folder) if (folder / "zarr.json").exists() and trained_header(folder) else None

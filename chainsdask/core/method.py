@@ -13,6 +13,7 @@ from chainsdask.core import poses
 from chainsdask.core.catalogue import NORMAL, SIFT, Finds
 from chainsdask.core.labels import Instance
 from chainsdask.core.storable import Packed, Record, in_memory
+from chainsdask.core.survey import Survey
 
 Result = TypeVar("Result", bound=Record)
 Arguments = TypeVarTuple("Arguments")
@@ -83,6 +84,8 @@ class Trained:
     """The suggested least score of a detection worth keeping."""
     plan: Mapping[str, Any] = field(default_factory=dict)
     """What a later training with a few more frames needs, to make the same features and so reuse them."""
+    survey: Survey | None = None
+    """What the labelled poses cover, if it finds parts."""
 
 
 @dataclass(frozen=True)

@@ -59,18 +59,24 @@ def spanning_tree(costs: np.ndarray) -> list[tuple[int, int]]:
 
 def mirror_order(parts: Sequence[str]) -> tuple[int, ...] | None:
     """Which part each becomes in a mirror, going by names. None if a name has a side but no one partner."""
-    order = []
+    if unpaired(parts):
+        return None
+    return tuple(partner for (partner,) in _partners(parts))
+
+
+def unpaired(parts: Sequence[str]) -> list[str]:
+    """The parts whose names have a side, but do not pair with exactly one other."""
+    partners = _partners(parts)
+    return [part for i, part in enumerate(parts) if len(partners[i]) != 1 or partners[partners[i][0]] != [i]]
+
+
+def _partners(parts: Sequence[str]) -> list[list[int]]:
+    """For each part, those whose names are its opposite. One with no side is its own."""
+    partners = []
     for i, part in enumerate(parts):
         opposites = _opposite_names(part)
-        partners = [j for j, name in enumerate(parts) if name.lower() in opposites]
-        if not opposites:
-            order.append(i)
-        elif len(partners) == 1:
-            order.append(partners[0])
-        else:
-            return None
-    is_mutual = all(order[partner] == i for i, partner in enumerate(order))
-    return tuple(order) if is_mutual else None
+        partners.append([j for j, name in enumerate(parts) if name.lower() in opposites] if opposites else [i])
+    return partners
 
 
 def _opposite_names(part: str) -> list[str]:
@@ -139,12 +145,16 @@ def _keeps_its_tilt(poses: np.ndarray) -> bool:
 
 
 def _has_many_headings(poses: np.ndarray) -> bool:
+    return bool((turns(poses) > _TURNED_DEGREES).mean() > _TURNED_SHARE)
+
+
+def turns(poses: np.ndarray) -> np.ndarray:
+    """(n,) degrees between each centred pose's heading and the usual one."""
     shapes = np.nan_to_num(as_complex(poses))
     # The first singular vector is the Procrustes mean, and the angle of a pose's product with it is its heading.
     _, _, (mean_shape, *_) = np.linalg.svd(shapes, full_matrices=False)
     headings = shapes @ mean_shape.conj()
-    turns = np.abs(np.angle(headings * headings.sum().conj()))
-    return bool((turns > np.radians(_TURNED_DEGREES)).mean() > _TURNED_SHARE)
+    return np.abs(np.angle(headings * headings.sum().conj(), deg=True))
 
 
 def looks_right_mirrored(poses: np.ndarray, groups: np.ndarray, order: Sequence[int], free: bool) -> bool:

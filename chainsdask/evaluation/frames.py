@@ -1,7 +1,7 @@
 """One frame's detections against its labels, and the figures of many frames."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,3 +64,21 @@ def frame_summary(finds: str, names: Sequence[str], frames: Sequence[Any]) -> di
     """The figures of many frames, from the `match_parts` or the `match_objects` of each."""
     figures = part_summary(names, frames) if finds == "parts" else class_summary(names, frames)
     return {"frames": len(frames)} | figures
+
+
+def recordings_summary(finds: str, names: Sequence[str], recordings: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    """The figures of all the frames, and under "recordings" the main figures of each, from the worst."""
+    each = {}
+    for recording, frames in recordings.items():
+        figures = frame_summary(finds, names, frames)
+        each[recording] = {key: value for key, value in figures.items() if not isinstance(value, dict | list)}
+    worst_first = sorted(each.items(), key=lambda item: _badness(item[1]), reverse=True)
+    pooled = frame_summary(finds, names, [frame for frames in recordings.values() for frame in frames])
+    return pooled | {"recordings": dict(worst_first)}
+
+
+def _badness(figures: Mapping[str, Any]) -> float:
+    """Lowest for a recording in which nothing is labelled."""
+    if "mean_px" in figures:
+        return figures["mean_px"]
+    return -1.0 if figures.get("ap50") is None else 1 - figures["ap50"]

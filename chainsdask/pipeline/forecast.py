@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from chainsdask.core.catalogue import METHODS, NETWORK, NORMAL, QUICK, THOROUGH
 from chainsdask.core.errors import UnreadableError
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.pipeline.aggregation import MOST_TABLE_ROWS
@@ -22,6 +24,7 @@ from chainsdask.pipeline.references import NO_BOXES, Boxes
 from chainsdask.pipeline.running import RunRequest
 from chainsdask.pipeline.search import Search
 from chainsdask.pipeline.session import reading
+from chainsdask.store.headers import ModelHeader
 
 _SAMPLED = 8
 _BYTES_A_ROW, _BYTES_A_FRAME, _BYTES_A_BATCH = 32, 32, 70_000
@@ -31,6 +34,8 @@ _USUAL_SECONDS, _USUAL_ROWS, _USUAL_MEMORY = 0.015, 10.0, 600e6
 _SECONDS_A_TRACK = 0.0015
 _SECONDS_A_PASS, _FEWEST_PASSES = 0.2, 480
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
+# How many networks are trained side by side, and the seconds that each takes.
+_REFINER_WORK = {QUICK: (0, 0), NORMAL: (2, 70), THOROUGH: (4, 210)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,10 +61,13 @@ class Forecast:
         )
 
 
-def forecast_training(frames: int, workers: int, has_backbone: bool) -> Forecast:
+def forecast_training(frames: int, workers: int, model: ModelHeader) -> Forecast:
     # Much of training is a few long tasks, so many workers help little.
     seconds = _TRAINING_SECONDS / min(workers, 2) + _SECONDS_A_LABEL * frames / workers
-    if has_backbone:
+    if model.finds == "parts" and METHODS[model.method].has_efforts and not model.preset:
+        networks, seconds_each = _REFINER_WORK[model.effort]
+        seconds += seconds_each * math.ceil(networks / workers)
+    if model.descriptor == NETWORK:
         seconds += _SECONDS_A_PASS * max(2 * frames, _FEWEST_PASSES) / workers
     tasks = 100 + frames // 8
     return Forecast("train", frames, tasks, workers, seconds, _TRAINING_MEMORY, _TRAINING_DISK, "typical figures")

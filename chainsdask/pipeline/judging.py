@@ -12,7 +12,7 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import DETECTION, Frame, FrameResult
 from chainsdask.core.sequences import batches
-from chainsdask.evaluation.frames import frame_summary, match_objects, match_parts
+from chainsdask.evaluation.frames import match_objects, match_parts, recordings_summary
 from chainsdask.evaluation.tracks import count_track, track_summary
 from chainsdask.io.frames import content_id
 from chainsdask.io.labels import read_labels
@@ -127,9 +127,16 @@ def _judge_frames(run: StoredRun, model: ModelHeader, labelled: Sequence[_Labell
     judged = {one.pair.labelled: one for some in session.map("evaluate", _match, jobs) for one in some}
     unseen = [one for one in judged.values() if not one.trained]
     trained = [one for one in judged.values() if one.trained]
-    groups = {"unseen": [one.matches for one in unseen], "trained": [one.matches for one in trained]}
+    groups = {"unseen": _by_recording(unseen), "trained": _by_recording(trained)}
     (figures,) = session.map("evaluate", _summarise, [(model.finds, model.names, groups)])
     return Evaluation(figures, unseen, trained)
+
+
+def _by_recording(judged: Sequence[Judged]) -> dict[str, list[Any]]:
+    matches: dict[str, list[Any]] = {}
+    for one in judged:
+        matches.setdefault(one.pair.source.recording, []).append(one.matches)
+    return matches
 
 
 def _trained_frames(run: StoredRun, model: ModelHeader, session: Session) -> list[TrainedFrame]:
@@ -209,8 +216,8 @@ def _match(
     return judged
 
 
-def _summarise(finds: str, names: Sequence[str], groups: dict[str, list[Any]]) -> dict[str, Any]:
-    return {key: frame_summary(finds, names, matches) if matches else None for key, matches in groups.items()}
+def _summarise(finds: str, names: Sequence[str], groups: dict[str, dict[str, list[Any]]]) -> dict[str, Any]:
+    return {key: recordings_summary(finds, names, matches) if matches else None for key, matches in groups.items()}
 
 
 def _count_track(folder: Path, labelled: Sequence[_Labelled], threshold: float) -> dict[str, float]:

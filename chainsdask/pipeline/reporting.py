@@ -19,7 +19,7 @@ from chainsdask.pipeline.status import status
 from chainsdask.pipeline.summary import SHOWN_FRAMES, Failure, summarise_run
 from chainsdask.report import charts
 from chainsdask.report.drawing import WHITE, encoded
-from chainsdask.report.text import figure_rows, shown
+from chainsdask.report.text import figure_rows, recording_rows, shown
 from chainsdask.store.headers import RunHeader
 from chainsdask.store.runs import StoredRun
 from chainsdask.store.sources import Source
@@ -107,7 +107,7 @@ def section_of(run: StoredRun, title: str, evaluation: Evaluation | None, sessio
             "rows": int(summary.scores.sum()),
             "failures": summary.failed,
         },
-        tables=_tables(evaluation, header),
+        tables=_unfamiliar_table(run) | _tables(evaluation, header),
         charts=[_data(chart) for chart in drawn],
         worst=_worst(run, _Shown.of(evaluation)) if evaluation else [],
         trajectories={
@@ -129,11 +129,18 @@ def _settings(header: RunHeader) -> dict[str, str]:
     return {name: shown(value) for name, value in (settings | options).items()}
 
 
+def _unfamiliar_table(run: StoredRun) -> dict[str, Table]:
+    rows = [[recording, f"{score:.2f}"] for recording, score in run.unfamiliar.items()]
+    return {"Recordings that look unfamiliar to the model": [["", "mean score"], *rows]} if rows else {}
+
+
 def _tables(evaluation: Evaluation | None, header: RunHeader) -> dict[str, Table]:
     tables = {}
     for key, title in _GROUPS.items():
         if evaluation and (figures := evaluation.figures[key]):
             tables[f"{title} ({figures['frames']:,})"] = figure_rows(figures)
+            if rows := recording_rows(figures):
+                tables[f"{title}: by recording, worst first"] = rows
     if header.model and header.model.validation:
         tables["Validation during training"] = figure_rows(header.model.validation)
     return tables

@@ -40,6 +40,11 @@ class Run:
         with (self.path / FAILURES).open(encoding="utf-8", newline="") as file:
             return sum(1 for _ in csv.DictReader(file))
 
+    @property
+    def unfamiliar(self) -> dict[str, float]:
+        """The recordings in which a model of parts is far less sure than usual, with their mean scores."""
+        return self._stored.unfamiliar
+
     def tables(self, source: str | None = None) -> Iterator["pd.DataFrame"]:
         """The table in pieces of a few thousand frames, for a run that is too large for memory."""
         for entry in self._stored.done_sources(source):

@@ -15,6 +15,7 @@ from chainsdask.pipeline.aggregation import aggregate, require_unedited
 from chainsdask.pipeline.batches import Tally
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.examples import say_notes
+from chainsdask.pipeline.familiarity import unfamiliar_recordings
 from chainsdask.pipeline.planning import RunPlan, plan_run
 from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.pipeline.session import Session, writing
@@ -172,5 +173,6 @@ def _clear_tables(sources: Sequence[Source], code: str, session: Session) -> Non
 
 def _finish(request: RunRequest, sources: Sequence[Source], rows: int, code: str, session: Session) -> None:
     aggregate(sources, request.header.names, rows, session)
+    unfamiliar = unfamiliar_recordings(sources, request.header.model, session)
     session.progress.check()
-    write_listing(session.folder, sources, code, finished=True)
+    write_listing(session.folder, sources, code, finished=True, unfamiliar=unfamiliar)

@@ -27,6 +27,7 @@ from chainsdask.store.runs import FAILURES
 
 # The share of frames that two trainings must have in common, for the second to build on the first.
 _FAMILIAR = 0.6
+_LEARNED = ("reference", "chosen", "validation", "survey", "threshold", "plan")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _train(request: TrainingRequest, session: Session) -> None:
     earlier = trained_header(session.folder)
     if earlier and earlier.identity == header.identity and StoredBundle(session.folder / earlier.arrays).is_whole():
         session.progress.say("this model is already trained on these labels")
-        learned = {name: getattr(earlier, name) for name in ("reference", "chosen", "validation", "threshold", "plan")}
+        learned = {name: getattr(earlier, name) for name in _LEARNED}
         arrays = StoredBundle(session.folder / earlier.arrays)
         _publish(msgspec.structs.replace(header, **learned), arrays, None, session)
         return
@@ -98,6 +99,7 @@ def _train(request: TrainingRequest, session: Session) -> None:
         reference=None if header.reference == "found" and not fitted.finder else header.reference,
         chosen=chosen | dict(trained.chosen),
         validation=dict(trained.validation),
+        survey=trained.survey,
         threshold=trained.threshold,
         plan=dict(trained.plan),
     )

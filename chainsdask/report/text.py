@@ -1,12 +1,11 @@
 """Results as text, for the terminal."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from chainsdask.store.headers import ModelHeader
+from typing import Any
 
 Figures = Mapping[str, Any]
+_MOST_RECORDINGS = 10
 _HEADINGS = {
     "points": "points",
     "missing": "missing",
@@ -37,9 +36,22 @@ def shown(value: Any) -> str:
 
 def figure_rows(figures: Figures) -> list[list[str]]:
     """A heading, a row for each part, class or sequence, and one for them all."""
-    keys = [key for key in _HEADINGS if key in figures]
     each = figures.get("parts") or figures.get("classes") or figures.get("sequences") or {}
     rows = [(next(iter(each)), figures)] if len(each) == 1 else [*each.items(), ("all", figures)]
+    return _table(figures, rows)
+
+
+def recording_rows(figures: Figures) -> list[list[str]]:
+    """A heading, and a row for each recording, named from the folder that they share. Empty if there is only one."""
+    recordings = figures.get("recordings", {})
+    if len(recordings) < 2:
+        return []
+    shared = os.path.commonpath([os.path.dirname(path) for path in recordings])
+    return _table(figures, [(os.path.relpath(path, shared), row) for path, row in recordings.items()])
+
+
+def _table(figures: Figures, rows: Sequence[tuple[str, Figures]]) -> list[list[str]]:
+    keys = [key for key in _HEADINGS if key in figures]
 
     def cell(key: str, value: Any) -> str:
         return f"{value:.{2 if key.endswith('_px') else 3}f}" if isinstance(value, float) else shown(value)
@@ -56,12 +68,14 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  " + "  ".join(line) for line in lines)
 
 
-def model_text(header: "ModelHeader") -> str:
-    lines = [f"{header.method} model, from {len(header.trained_on)} frames. Chosen (override with --set NAME=VALUE):"]
-    lines += [f"  {name:18}{shown(value)}" for name, value in header.chosen.items()]
-    if header.finds == "objects":
-        lines.append(f"Suggested threshold: {header.threshold:.3f}")
-    lines += ["Validation, on frames that were kept aside:", aligned(figure_rows(header.validation))]
+def unfamiliar_text(recordings: Mapping[str, float]) -> str:
+    lines = [
+        "These recordings look unfamiliar to the model, or their subject is often out of view. Check them with "
+        "overlay, and label a few frames of each:",
+        *(f"  {recording}: mean score {score:.2f}" for recording, score in list(recordings.items())[:_MOST_RECORDINGS]),
+    ]
+    if len(recordings) > _MOST_RECORDINGS:
+        lines.append(f"  and {len(recordings) - _MOST_RECORDINGS:,} more, which the report lists")
     return "\n".join(lines)
 
 
@@ -77,6 +91,10 @@ def evaluation_text(evaluation: Figures) -> str:
                 lines.append("  within " + ", ".join(f"{px} px {share:.3f}" for px, share in figures["pck_px"].items()))
             if figures.get("oks_ap") is not None:
                 lines.append(f"  keypoint AP (OKS) {figures['oks_ap']:.3f}, and {figures['oks_ap50']:.3f} at 0.5")
+            if rows := recording_rows(figures):
+                lines += ["By recording, worst first:", aligned(rows[: _MOST_RECORDINGS + 1])]
+                if left_out := len(rows[_MOST_RECORDINGS + 1 :]):
+                    lines.append(f"  and {left_out:,} more, which --json and the report list")
     if not evaluation["unseen"]:
         lines.append("No unseen frame was evaluated. Label some more, or train with --holdout 0.2.")
     if evaluation["not_in_run"]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from chainsdask.core.method import Finds
+from chainsdask.core.survey import Survey
 
 ReferenceKind = Literal["boxes", "found"]
 
@@ -40,6 +41,7 @@ class ModelHeader(msgspec.Struct, frozen=True, kw_only=True):
     individuals: list[str] = []
     chosen: dict[str, Any] = {}
     validation: dict[str, Any] = {}
+    survey: Survey | None = None
     threshold: float = 0.5
     labels: list[str] = []
     trained_on: list[TrainedFrame] = []

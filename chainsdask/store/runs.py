@@ -54,6 +54,10 @@ class StoredRun:
         return self.listing.finished
 
     @property
+    def unfamiliar(self) -> dict[str, float]:
+        return {self.locate(recording): score for recording, score in self.listing.unfamiliar.items()}
+
+    @property
     def names(self) -> list[str]:
         return self.header.names
 
@@ -130,6 +134,8 @@ def read_listing(folder: Path) -> Listing:
     return typed(format1.listing(attributes, folder), Listing, folder)
 
 
-def write_listing(folder: Path, sources: Sequence[Source], code: str, finished: bool) -> None:
-    listing = Listing(list(sources), finished, code, home=os.path.realpath(folder))
+def write_listing(
+    folder: Path, sources: Sequence[Source], code: str, finished: bool, unfamiliar: Mapping[str, float] | None = None
+) -> None:
+    listing = Listing(list(sources), finished, code, os.path.realpath(folder), dict(unfamiliar or {}))
     write_group(folder / "sources", msgspec.structs.asdict(listing))

@@ -45,6 +45,8 @@ class Listing(msgspec.Struct, frozen=True):
     """The digest of the code that made the results."""
     home: str = ""
     """Where the run was when these paths were true."""
+    unfamiliar: dict[str, float] = {}
+    """Once it has finished: the recordings in which the model is unsure, with their mean scores."""
 
 
 def moved_with(path: str, home: str, folder: Path) -> str:

@@ -35,6 +35,7 @@ from chainsdask.networks.refiner.budget import RefinerBudget
 from chainsdask.networks.refiner.training import RefinerSetup
 from chainsdask.training.crops import CropSettings, first_guess, fixed_crop
 from chainsdask.training.subjects import Subject, split_subjects, subjects_of
+from chainsdask.training.survey import survey_of
 
 # For the refiner, a pose is at least this many units long, so that the crop around a lone part shows its surroundings.
 _LEAST_POSE_UNITS = 2.0
@@ -105,7 +106,8 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         validated = train_refiner(subjects, held, assessment, tolerance, request, runner)
         model = dataclasses.replace(model, refiner=validated.refiner)
     validation = error_summary(training_set.parts, validated.errors, validated.right)
-    return Trained(Packed.of(model), _chosen(model, training_set.parts), validation, plan=plan)
+    survey = survey_of(subjects, training_set, guess)
+    return Trained(Packed.of(model), _chosen(model, training_set.parts), validation, plan=plan, survey=survey)
 
 
 def _first_guess(subjects: Sequence[Subject], training_set: TrainingSet) -> KeypointFeatureConfig:

@@ -20,6 +20,7 @@ from chainsdask.pictorial.mixture.validation import assess, try_weights
 from chainsdask.training.crops import CropConfig, CropSettings, first_guess, fixed_crop
 from chainsdask.training.objects import UNCALIBRATED
 from chainsdask.training.subjects import Subject, placed, split_subjects, subjects_of
+from chainsdask.training.survey import survey_of
 
 # The weights of the filters that validation chooses among: from trusting the springs to trusting the picture.
 _WEIGHTS = (6.0, 12.0, 24.0)
@@ -90,7 +91,7 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         "weight": assessment.weight,
         "tolerance": tolerance,
     }
-    return Trained(Packed.of(model), chosen, assessment.validation)
+    return Trained(Packed.of(model), chosen, assessment.validation, survey=survey_of(subjects, training_set, guess))
 
 
 def _fit_springs(subjects: Sequence[Subject], crop: CropConfig, tree: Tree, type_count: int) -> Springs:

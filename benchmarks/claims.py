@@ -13,9 +13,10 @@ from chainsdask.io.labels import read_labels
 from chainsdask.pipeline.clusters.tasks import call
 from chainsdask.training import synthetic
 
+FIRST_STAGE = {"refine": False}
 # Left to itself, validation would switch off the very links that are under test. These start chains at the face.
-SETTINGS = {"default": {"gain": 100, "leak": 1e-3, "limb_weight": 0}, "paper": {}}
-LIMBS = {"gain": 0, "limb_weight": 0.7}
+SETTINGS = {"default": FIRST_STAGE | {"gain": 100, "leak": 1e-3, "limb_weight": 0}, "paper": {}}
+LIMBS = FIRST_STAGE | {"gain": 0, "limb_weight": 0.7}
 VARIANTS = {
     **{f"M = {length}": {"length": length} for length in (1, 2, 3, 4)},
     **{f"M = 4, {name}": {"inference": name} for name in ("marginal", "map", "mixed")},
@@ -75,7 +76,7 @@ def real(options):
         table(f"{options.set}, {choice}", "within half a face", "gain over star")
         results = dict(zip(VARIANTS, tried(f"{preset}-links", VARIANTS.values(), preset=preset, settings=settings)))
         # The preset's widths are chosen with no links, so its chains of one feature are its star model.
-        star = results["M = 1"] if preset else tried("star", method="star")[0]
+        star = results["M = 1"] if preset else tried("star", method="star", settings=FIRST_STAGE)[0]
         # With all of the preset's dense features on the object, joining them takes seconds a frame.
         name, how = ("star", {"method": "star"}) if preset else ("M = 4", {})
         unselected = settings | {"selection": "all"}
@@ -95,6 +96,7 @@ def composed(options):
     if not labels.exists():
         synthetic.save_scenes([synthetic.people(rng, bends=straight) for _ in range(100)], labels)
     settings = {"scale": 1, "context": 0, "rotation": 180, "mirror": True, "radius": 4.3, "views": 1000, "steps": 1500}
+    settings |= FIRST_STAGE
     models = [
         model_of(options, f"straight-{method}", labels, reference=labels, method=method, settings=settings)
         for method in ("star", "chains")

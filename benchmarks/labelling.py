@@ -22,6 +22,7 @@ class Pool:
         self.paths = {one["id"]: self.folder / one["file_name"] for one in coco["images"]}
         faces = self.folder / "faces.json"
         self.how = {"reference": faces if faces.exists() else None, "quiet": True}
+        self.settings = {"refine": False} if options.first_stage else {}
 
     def tried(self, name, ids, again=False):
         """Train on these frames, and print the errors on the test frames."""
@@ -29,7 +30,7 @@ class Pool:
         if not again:
             shutil.rmtree(self.work / "model", ignore_errors=True)
         start = time.perf_counter()
-        chainsdask.train(self.work / "labels.json", self.work / "model", **self.how)
+        chainsdask.train(self.work / "labels.json", self.work / "model", settings=self.settings, **self.how)
         seconds, test = time.perf_counter() - start, self.folder / "test.json"
         figures = chainsdask.evaluate(self.detected(test), test, quiet=True)["unseen"]
         row(name, len(ids), figures["mean_px"], figures["median_px"], figures["pck"], seconds)
@@ -39,13 +40,11 @@ class Pool:
         return chainsdask.detect(self.work / "model", inputs, self.work / "run", **self.how).path
 
     def suggested(self, inputs, count, **how):
-        """`suggest` names a still image by its folder and its place there."""
+        """`suggest` keeps a still image's name, and that of its folder."""
         shutil.rmtree(self.work / "project", ignore_errors=True)
         written = chainsdask.suggest(inputs, count, self.work / "project", quiet=True, **how)
-        folders = {}
-        for number, path in sorted(self.paths.items(), key=lambda item: str(item[1])):
-            folders.setdefault(path.parent.name, []).append(number)
-        return {folders[path.parent.name][int(path.stem.removeprefix("img"))] for path in written}
+        ids = {(path.parent.name, path.stem): number for number, path in self.paths.items()}
+        return {ids[path.parent.name, path.stem] for path in written}
 
 
 def main(options):
@@ -66,4 +65,5 @@ def main(options):
 if __name__ == "__main__":
     words = parser(__doc__)
     words.add_argument("--set", default="youtube-pose")
+    words.add_argument("--first-stage", action="store_true", help="train no refiner")
     main(words.parse_args())

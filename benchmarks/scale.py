@@ -67,7 +67,7 @@ def _bare_rate(path):
 
 
 def quick_model(options):
-    return model_of(options, "people", labels_of(options, 100), settings={"scale": 20})
+    return model_of(options, "people", labels_of(options, 100), settings={"scale": 20, "refine": False})
 
 
 def workers(options):
@@ -151,7 +151,8 @@ def videos(options):
 def training(options):
     table("labelled frames", "seconds to train", "driver MB", "worker MB")
     for count in (100, 1000):
-        row(count, *command("train", labels_of(options, count), "--out", fresh(options), "--quiet"))
+        labels = labels_of(options, count)
+        row(count, *command("train", labels, "--set", "refine=no", "--out", fresh(options), "--quiet"))
 
 
 def _cloud(seed, rows) -> VectorChunk:

@@ -57,6 +57,7 @@ def peer(options, python, tool, frames, boxes=()):
 def against_peers(options):
     data, faces = options.data, options.data / "youtube-pose/faces.json"
     mouse = model_of(options, "openfield", data / "openfield/train.json")
+    unrefined = model_of(options, "openfield-first-stage", data / "openfield/train.json", settings={"refine": False})
     people = model_of(options, "youtube-pose", data / "youtube-pose/train.json", reference=faces)
     finders = {
         name: model_of(
@@ -84,13 +85,10 @@ def against_peers(options):
     with one_core():
         pose = peer(options, options.mediapipe, "mediapipe", [image for image, _ in shots])
         index = index_of(video)
-        decoded = read_frames(video, index, range(index.count))
-        compare(
-            "parts, openfield video, with decoding",
-            milliseconds(lambda one: mouse.rows(one.image, None, Scan()), decoded),
-            "MediaPipe",
-            pose,
-        )
+        for work, model in (("parts, openfield video, with decoding", mouse), ("the same, refine=no", unrefined)):
+            decoded = read_frames(video, index, range(index.count))
+            ours = milliseconds(lambda one, m=model: m.rows(one.image, None, Scan()), decoded)
+            compare(work, ours, "MediaPipe", pose)
         compare(
             "parts from a given face, youtube-pose",
             milliseconds(lambda shot: people.rows(*shot, Scan()), shots),

@@ -50,6 +50,30 @@ def scores(options):
         row(parts[i], int((seen[:, i] == 0).sum()), roc_auc_score(seen[:, i], given[:, i]))
 
 
+def covered_auc(model, labels):
+    """Of parts' scores in plain frames, against their scores under a square from elsewhere, four tolerances wide."""
+    rng = np.random.default_rng(0)
+    half = round(2 * model.chosen["tolerance"])
+    plain, hidden = [], []
+    for frame, (truth, *_) in read_labels([labels]).frames.items():
+        image = read_frame(frame)
+        scores = call(model.rows, (image, None, Scan()))["score"]
+        for part in rng.permutation(np.flatnonzero(np.isfinite(truth.points).all(1)))[:2]:
+            (left, top), (right, bottom) = np.maximum(truth.points[part] + [[-half], [half]], 0).astype(int)
+            elsewhere = np.roll(image, (image.shape[0] // 2, image.shape[1] // 3), (0, 1))
+            changed = image.copy()
+            changed[top:bottom, left:right] = elsewhere[top:bottom, left:right]
+            plain.append(scores[part])
+            hidden.append(call(model.rows, (changed, None, Scan()))["score"][part])
+    return roc_auc_score([True] * len(plain) + [False] * len(hidden), plain + hidden)
+
+
+def covered(options):
+    table("set", "AUC of plain parts against covered ones")
+    for name in ("openfield", "lips", "mirror-mouse"):
+        row(name, covered_auc(model_for(options, name), options.data / name / "test.json"))
+
+
 def link(options):
     """A jump is over three tolerances from both its neighbours in time, which are within one of each other."""
     table("video", "points", "one-frame jumps", "with --link")
@@ -69,7 +93,7 @@ def link(options):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (scores, link)}
+    sections = {section.__name__: section for section in (scores, covered, link)}
     given = parser(__doc__, list(sections)).parse_args()
     for name in given.only:
         sections[name](given)

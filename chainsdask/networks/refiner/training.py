@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from chainsdask.training.subjects import Subject
 _SUBJECTS_A_TASK = 32
 # Longer stretches lose more to a kill, and shorter ones wait more often for each other.
 _STEPS_A_TASK = 500
+_SECONDS_WORTH_SAYING = 10
 _BATCHES_FOR_MOMENTS = 24
 # More subjects than this would each come up only a few times, and their patches take 0.4 MB each.
 _MOST_SUBJECTS = 3000
@@ -71,7 +73,12 @@ def train_networks(
     ends = np.linspace(0, steps, math.ceil(steps / _STEPS_A_TASK) + 1).round().astype(int).tolist()
     for number, (start, stop) in enumerate(itertools.pairwise(ends), 1):
         stretches = [(course, checkpoint, range(start, stop)) for course, checkpoint in zip(courses, checkpoints)]
+        began = time.monotonic()
         checkpoints = runner.map(f"train the refiner, {number} of {len(ends) - 1}", train_stretch, stretches)
+        # These stretches are the last of training's long tasks. One that was stored takes no time, and says nothing.
+        seconds_left = (time.monotonic() - began) * (steps - stop) / (stop - start)
+        if seconds_left >= _SECONDS_WORTH_SAYING:
+            runner.say(f"about {seconds_left:,.0f} s of training are left")
     return template, [checkpoint.network for checkpoint in checkpoints if checkpoint and checkpoint.network]
 
 

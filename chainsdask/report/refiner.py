@@ -20,6 +20,8 @@ def refiner_panels(
     heat = Canvas(cv2.convertScaleAbs(crop, alpha=_DIMMED), side / max(crop.shape[:2]))
     shares = cv2.resize(sighting.maps[part], heat.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     heat.glow(shares / shares.max())
+    # A narrow crop would cut its caption short.
+    heat.pixels = np.pad(heat.pixels, [(0, 0), (0, max(side - heat.pixels.shape[1], 0)), (0, 0)])
     heat.caption(f"the refiner's map of {names[part]}, on its aligned crop")
 
     points = refiner.refine(image, rough).points

@@ -28,7 +28,8 @@ def job(data, film, plain_model, where):
 
 def under_way(job, run, *more):
     # A shell's background jobs ignore Ctrl-C, and so would their children.
-    process = start_cli(*job[0], run, *more, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = start_cli(*job[0], run, *more)
     wait_for(lambda: stored_batches(run))
     return process
 
@@ -120,8 +121,10 @@ def test_a_disk_fills_between_batches(job, tmp_path):
 
 def test_the_table_does_not_fit(job, tmp_path):
     # Writes past a limit on file size fail as they do on a full disk, and need no privilege to arrange.
-    full = cli(*job[0], tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
-    assert (full.returncode, "Traceback" in full.stderr, "too large" in full.stderr) == (1, False, True), full.stderr
+    full = start_cli(*job[0], tmp_path)
+    resource.prlimit(full.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
+    errors = full.communicate(timeout=120)[1]
+    assert (full.returncode, "Traceback" in errors, "too large" in errors) == (1, False, True), errors
     assert not (tmp_path / "detections.csv").exists()
     before = stored_batches(tmp_path)
     assert cli(*job[0], tmp_path).returncode == 0

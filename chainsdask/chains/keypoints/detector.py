@@ -98,11 +98,16 @@ class PartDetector:
 
     def _refined(self, image: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The (parts, candidates) rows, with the refiner's answer in place of each part's chosen candidate."""
-        if self.refiner is not None:
-            points, scores = self.refiner.refine(image, _chosen_pose(rows))
-            chosen = rows[:, 0]
-            chosen["x"], chosen["y"] = points.T
-            chosen["score"] = scores
+        if self.refiner is None:
+            return rows
+        rough = _chosen_pose(rows)
+        points, scores = self.refiner.refine(image, rough)
+        # Where the refiner overrules the chains, their choice stays as the first runner-up, for linking to fall back on.
+        overruled = np.linalg.norm(points - rough.points, axis=1) > rows["tolerance"][:, 0]
+        rows[overruled, 1:] = rows[overruled, :-1]
+        chosen = rows[:, 0]
+        chosen["x"], chosen["y"] = points.T
+        chosen["score"] = scores
         return rows
 
     def examine(self, image: np.ndarray, reference: np.ndarray | None) -> Examination:

@@ -60,6 +60,20 @@ def fit_curve(cues: np.ndarray, targets: np.ndarray, right: np.ndarray, count: i
     return np.column_stack([np.tile(slopes, (count, 1)), intercept + departures])
 
 
+def recentred(curve: np.ndarray, cues: np.ndarray, targets: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The curve with one amount added to every intercept, so that its mean over (n, cues) is the share that is `right`.
+
+    A curve that was fitted with made-up misses ranks better for them, but expects too many.
+    """
+    from scipy.optimize import brentq
+
+    def shifted(amount: float) -> np.ndarray:
+        return np.column_stack([curve[:, :-1], curve[:, -1] + amount])
+
+    wanted = (np.sum(right) + 1) / (len(right) + 2)
+    return shifted(brentq(lambda amount: probabilities(cues, targets, shifted(amount)).mean() - wanted, -200, 200))
+
+
 def fit_part_curve(
     cues: np.ndarray, right: np.ndarray, empty: np.ndarray | tuple[float, ...], counted: np.ndarray | None = None
 ) -> np.ndarray:

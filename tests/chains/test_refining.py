@@ -6,9 +6,11 @@ import pytest
 
 import chainsdask
 from chainsdask import UsageError
-from chainsdask.core.records import Frame
+from chainsdask.core.method import Scan
+from chainsdask.core.records import Frame, points_of
 from chainsdask.io.frames import read_frame
 from chainsdask.networks.refiner import training as refiner_training
+from chainsdask.networks.refiner.model import Pose
 from chainsdask.report.refiner import refiner_panels
 from chainsdask.training import synthetic
 from tests.support import SMALL_PARTS
@@ -53,6 +55,16 @@ def test_a_covered_part_and_an_empty_frame_score_low(model, rng):
 def test_a_video_is_refined_and_linked_on_the_cluster(model, film, where, tmp_path):
     table = chainsdask.detect(model, film[0], tmp_path, frames="0:20", link=True, **where).table()
     assert np.median(np.abs(table[["x", "y"]] - film[1][:20].reshape(-1, 2))) < 1
+
+
+def test_the_chains_choice_is_a_runner_up_where_it_is_overruled(model, rng, monkeypatch):
+    image = synthetic.people(rng, decoys=0).image
+    rough = model.detector.rough_pose(image, None)
+    moved = Pose(rough.points + np.array([[0], [60]]), np.ones(2))
+    monkeypatch.setattr(model.detector.refiner, "refine", lambda image, rough: moved)
+    heads, hands = points_of(model.rows(image, None, Scan(candidates=3))).reshape(2, 3, 2)
+    np.testing.assert_allclose(hands[:2], [moved.points[1], rough.points[1]], atol=0.01)
+    assert not np.allclose(heads[1], heads[0], atol=1)
 
 
 def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):

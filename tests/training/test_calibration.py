@@ -1,6 +1,6 @@
 import numpy as np
 
-from chainsdask.training.calibration import fit_curve, fit_part_curve, probabilities
+from chainsdask.training.calibration import fit_curve, fit_part_curve, probabilities, recentred
 
 
 def drawn_outcomes(rng, count, slopes):
@@ -28,3 +28,13 @@ def test_entries_that_do_not_count_have_no_say_in_the_curve(rng):
     curve = fit_part_curve(cues, right, (-1, -1), counted)
     assert np.array_equal(curve, fit_part_curve(cues, wrong_where_uncounted, (-1, -1), counted))
     assert not np.allclose(curve, fit_part_curve(cues, wrong_where_uncounted, (-1, -1)), atol=0.1)
+
+
+def test_recentring_undoes_made_up_misses(rng):
+    cues, targets, right, truth = drawn_outcomes(rng, 4000, np.array([1.0, 1.0]))
+    padded = np.vstack([cues, cues[:1000]])
+    gloomy = fit_curve(padded, np.zeros(5000, int), np.append(right, np.zeros(1000)), 1)
+    assert probabilities(cues, targets, gloomy).mean() < truth.mean() - 0.08
+    curve = recentred(gloomy, cues, targets, right)
+    assert abs(probabilities(cues, targets, curve).mean() - right.mean()) < 0.001
+    np.testing.assert_array_equal(curve[:, :-1], gloomy[:, :-1])

@@ -102,7 +102,7 @@ class PartDetector:
             return rows
         rough = _chosen_pose(rows)
         points, scores = self.refiner.refine(image, rough)
-        # Where the refiner overrules the chains, their choice stays as the first runner-up, for linking to fall back on.
+        # Where the refiner overrules the chains, their choice is the first runner-up, for linking to fall back on.
         overruled = np.linalg.norm(points - rough.points, axis=1) > rows["tolerance"][:, 0]
         rows[overruled, 1:] = rows[overruled, :-1]
         chosen = rows[:, 0]

@@ -11,7 +11,7 @@ from chainsdask.networks.refiner.alignment import Template
 from chainsdask.networks.refiner.architecture import Network
 from chainsdask.networks.refiner.inference import Runner, Sighting
 from chainsdask.networks.refiner.model import NO_CUES, Blend, Pose, combined, sightings_of
-from chainsdask.training.calibration import fit_part_curve
+from chainsdask.training.calibration import fit_part_curve, recentred
 from chainsdask.training.subjects import Subject, error_losses
 from chainsdask.training.tuning import advantage
 
@@ -100,7 +100,10 @@ def _cues_when_covered(image: np.ndarray, case: _Case, runners: Sequence[Runner]
 
 def _curve(cases: Sequence[_Case], covered_cues: Sequence[np.ndarray], right: np.ndarray, blend: Blend) -> np.ndarray:
     """Any place is wrong for a part that is hidden or covered. An unlabelled one has no say."""
-    cues = [combined(case.rough, case.sightings, blend).cues for case in cases]
-    counted = [case.subject.labelled for case in cases] + [np.isfinite(one[:, 0]) for one in covered_cues]
+    cues = np.nan_to_num([combined(case.rough, case.sightings, blend).cues for case in cases])
+    labelled = np.array([case.subject.labelled for case in cases])
+    is_covered = np.isfinite(np.array(covered_cues)[..., 0])
     outcomes = np.vstack([right, np.zeros_like(right)])
-    return fit_part_curve(np.nan_to_num([*cues, *covered_cues]), outcomes, NO_CUES, np.array(counted))
+    curve = fit_part_curve(np.nan_to_num([*cues, *covered_cues]), outcomes, NO_CUES, np.vstack([labelled, is_covered]))
+    _, parts = labelled.nonzero()
+    return recentred(curve, cues[labelled], parts, right[labelled])

@@ -8,6 +8,7 @@ import numpy as np
 
 from chainsdask.pipeline.aggregation import pieces_of
 from chainsdask.pipeline.session import Session
+from chainsdask.pipeline.summary import FRAMES_A_TASK
 from chainsdask.store.batches import BatchReader
 from chainsdask.store.headers import ModelHeader
 from chainsdask.store.sources import Source
@@ -17,7 +18,6 @@ from chainsdask.store.sources import Source
 _FAMILIAR_SHARE = 0.7
 # Fewer frames say little about their recording.
 _FEWEST_FRAMES = 5
-_FRAMES_A_TASK = 200_000
 
 
 def unfamiliar_recordings(sources: Sequence[Source], model: ModelHeader | None, session: Session) -> dict[str, float]:
@@ -26,7 +26,7 @@ def unfamiliar_recordings(sources: Sequence[Source], model: ModelHeader | None, 
         return {}
     # A score is the chance of being right, and a hidden part is never right.
     expected = model.validation["pck"] * (model.survey.placed_share if model.survey else 1)
-    jobs = [(session.folder, piece) for piece in pieces_of(sources, _FRAMES_A_TASK)]
+    jobs = [(session.folder, piece) for piece in pieces_of(sources, FRAMES_A_TASK)]
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for piece in session.map("aggregate", _score_totals, jobs):
         for recording, total in piece.items():

@@ -44,8 +44,8 @@ class Checkpoint(Record):
     """After the last stretch."""
 
 
-class _Course(NamedTuple):
-    """What one network learns from."""
+class _Member(NamedTuple):
+    """One network of the ensemble, and what it learns from."""
 
     chunks: Sequence[Patches]
     template: Template
@@ -67,12 +67,12 @@ def train_networks(
     chunks = runner.map("crop the subjects", cut_patches, jobs)
 
     steps = max(budget.count(template.size) // BATCH, 1)
-    courses = [_Course(chunks[: len(groups[0])], template, budget.width, 0, steps)]
-    courses += [_Course(chunks, template, budget.width, seed, steps) for seed in range(1, budget.networks)]
-    checkpoints: Sequence[Checkpoint | None] = [None] * len(courses)
+    members = [_Member(chunks[: len(groups[0])], template, budget.width, 0, steps)]
+    members += [_Member(chunks, template, budget.width, seed, steps) for seed in range(1, budget.networks)]
+    checkpoints: Sequence[Checkpoint | None] = [None] * len(members)
     ends = np.linspace(0, steps, math.ceil(steps / _STEPS_A_TASK) + 1).round().astype(int).tolist()
     for number, (start, stop) in enumerate(itertools.pairwise(ends), 1):
-        stretches = [(course, checkpoint, range(start, stop)) for course, checkpoint in zip(courses, checkpoints)]
+        stretches = [(member, checkpoint, range(start, stop)) for member, checkpoint in zip(members, checkpoints)]
         began = time.monotonic()
         checkpoints = runner.map(f"train the refiner, {number} of {len(ends) - 1}", train_stretch, stretches)
         # These stretches are the last of training's long tasks. One that was stored takes no time, and says nothing.
@@ -86,14 +86,14 @@ def _template(labelled: np.ndarray, setup: RefinerSetup, area: int) -> Template:
     return fit_template(labelled, setup.turns, setup.mirror, area, setup.least_length)
 
 
-def train_stretch(course: _Course, earlier: Checkpoint | None, steps: range) -> Checkpoint:
+def train_stretch(member: _Member, earlier: Checkpoint | None, steps: range) -> Checkpoint:
     from chainsdask.networks.refiner.optimisation import Shape, trainer_for
 
-    template = in_memory(course.template)
-    trainer = trainer_for(Shape(template.size, len(template.points), course.width))
-    stream = minibatches(course.chunks, template, np.random.default_rng([course.seed, steps.start]))
-    state = trainer.initial_state(course.seed) if earlier is None else earlier.state
-    state = trainer.train(state, stream, steps, course.steps)
-    if steps.stop < course.steps:
+    template = in_memory(member.template)
+    trainer = trainer_for(Shape(template.size, len(template.points), member.width))
+    stream = minibatches(member.chunks, template, np.random.default_rng([member.seed, steps.start]))
+    state = trainer.initial_state(member.seed) if earlier is None else earlier.state
+    state = trainer.train(state, stream, steps, member.steps)
+    if steps.stop < member.steps:
         return Checkpoint(state, None)
     return Checkpoint(state, trainer.finished(state, itertools.islice(stream, _BATCHES_FOR_MOMENTS)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.core.storable import Record, in_memory
+from chainsdask.evaluation.points import NOT_FOUND
 from chainsdask.networks.refiner.alignment import Template
 from chainsdask.networks.refiner.architecture import Network
 from chainsdask.networks.refiner.inference import Runner, Sighting
@@ -21,7 +22,6 @@ _BLENDS = [Blend(share, bias) for share in (0.0, 0.3, 0.5, 0.7) for bias in (-6.
 _BLEND_MARGIN, _HARM_MARGIN = 1.0, 2.0
 # In lengths: the side of the box that covers a part, to show what a covered part looks like.
 _COVER_SIDE = 0.2
-_NO_GUESS = 1e9
 
 
 class HeldOutPoses(NamedTuple):
@@ -62,7 +62,7 @@ def assess_refiner(held: HeldOutPoses, network: Network, template: Template) -> 
     truths = np.array([subject.points for subject in held.subjects])
 
     def errors_of(points: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(np.nan_to_num(points, nan=_NO_GUESS) - truths, axis=-1)
+        return np.linalg.norm(np.nan_to_num(points, nan=NOT_FOUND) - truths, axis=-1)
 
     def blended(blend: Blend) -> np.ndarray:
         points = np.full_like(truths, np.nan)

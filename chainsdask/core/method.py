@@ -98,6 +98,8 @@ class Scan:
     part_boxes: bool = False
     candidates: int = 1
     """The most rows for each part: its own choice, and then the runners-up."""
+    individuals: int | None = None
+    """How many there are, if that is known. Fainter poses are then reported too, to make up the number."""
 
 
 class Detector(Protocol):

@@ -72,6 +72,8 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
     reference: str | None = None
     inputs: list[str] = []
     """The label files and lists that were given as inputs."""
+    individuals: list[str] = []
+    """The name of each `instance` of a linked video, from 0. Empty if they have only their numbers."""
 
     @property
     def follows_videos(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from chainsdask.commands.options import Computing, Form, Option, RunFolder, StrPaths, command
 from chainsdask.io.paths import as_paths
-from chainsdask.pipeline.aggregation import require_unedited
+from chainsdask.pipeline.aggregation import require_unedited, say_set_aside
 from chainsdask.pipeline.judging import judge
 from chainsdask.pipeline.session import reading
 from chainsdask.store.runs import TABLE, StoredRun
@@ -30,6 +30,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     require_unedited(run, [TABLE], "the figures would be of the results without those edits")
     labels = as_paths(options.labels)
     with reading("evaluate", run.folder, options.where) as session:
+        say_set_aside(run, session.progress.say)
         figures = judge(run, labels, session).figures
     with contextlib.suppress(OSError):  # Someone else's run can still be evaluated.
         run.save_evaluation(labels, figures)

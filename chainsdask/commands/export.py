@@ -14,7 +14,7 @@ from chainsdask.core.errors import UsageError
 from chainsdask.io.labels import coco
 from chainsdask.io.naming import distinct_names
 from chainsdask.io.outputs import Outputs
-from chainsdask.pipeline.aggregation import require_unedited
+from chainsdask.pipeline.aggregation import require_unedited, say_set_aside
 from chainsdask.pipeline.exporting import RANKS_ARE_NOT_IDENTITIES, ExportFile, write_coco_results, write_file
 from chainsdask.pipeline.session import reading
 from chainsdask.store.headers import RunHeader
@@ -52,6 +52,7 @@ def export(options: ExportOptions) -> list[Path]:
     outputs = Outputs(options.out, options.overwrite, [*run.input_files(), *run.last_labels(), *given_labels])
     files = check_export(options, run.header, sources, run.sources, outputs)
     with outputs, reading("export", run.folder, options.where) as session:
+        say_set_aside(run, session.progress.say)
         if options.format == "coco":
             return write_coco_results(run, files[0], given_labels, outputs)
         if options.format == "mot" and not all(run.has_identities(source) for source in sources):

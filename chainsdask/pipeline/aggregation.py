@@ -2,23 +2,27 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from chainsdask.core.errors import UsageError
-from chainsdask.io.ledger import read_ledger
+from chainsdask.io.ledger import add_to_ledger, entry_for, read_ledger
 from chainsdask.io.outputs import Outputs
-from chainsdask.io.tables import COLUMNS, FAILURE_COLUMNS, csv_line, detection_lines, open_text, printable
-from chainsdask.pipeline.session import Session
-from chainsdask.store.batches import BatchReader
-from chainsdask.store.runs import FAILURES, TABLE, StoredRun
+from chainsdask.io.tables import FAILURE_COLUMNS, Naming, csv_line, detection_lines, open_text, printable
+from chainsdask.pipeline.clusters.cluster import Where
+from chainsdask.pipeline.session import Session, reading
+from chainsdask.store.batches import BatchReader, count_rows
+from chainsdask.store.corrections import CorrectionLog
+from chainsdask.store.runs import FAILURES, TABLE, StoredRun, naming_of, read_listing
 from chainsdask.store.sources import Source
+from chainsdask.store.waiting import lock_when_free
 
 MOST_TABLE_ROWS = 10_000_000
 _FRAMES_A_PIECE = 20_000
 # With no table to write, a task only reads.
 _FRAMES_A_PIECE_OF_FAILURES = 1_000_000
-_HEADINGS = {TABLE: COLUMNS, FAILURES: FAILURE_COLUMNS}
+# One process writes about so many rows in the time that a cluster takes to start.
+_MOST_ROWS_WITHOUT_CLUSTER = 1_000_000
 
 
 def pieces_of(sources: Sequence[Source], frames: int = _FRAMES_A_PIECE) -> list[list[Source]]:
@@ -49,39 +53,95 @@ def aggregate(sources: Sequence[Source], names: Sequence[str], rows: int, sessio
         session.progress.say(
             f"{rows:,} rows are too many for one {TABLE}; chainsdask export writes a file for each source"
         )
-    with Outputs() as outputs:
-        scratch = outputs.scratch(session.folder)
-        drafts = {table: outputs.draft(session.folder / table) for table in tables}
-        jobs = [(session.folder, piece, names, tables, scratch, i) for i, piece in enumerate(pieces)]
-        session.map("aggregate", _write_piece, jobs)
-        session.map("aggregate", _join, [(scratch, len(pieces), drafts)])
-        session.progress.check()
+    _write_tables(tables, pieces, names, session)
+    _say_counts(CorrectionLog(session.folder).set_aside(sources), session.progress.say)
 
 
-def _lines(table: str, reader: BatchReader, source: Source, names: Sequence[str]) -> Iterator[str]:
+def say_set_aside(run: StoredRun, say: Callable[[str], None]) -> None:
+    """Name the videos whose corrections do not apply to the results that they have."""
+    _say_counts(run.reader.log.set_aside(run.sources), say)
+
+
+def _say_counts(set_aside: dict[str, int], say: Callable[[str], None]) -> None:
+    for path, count in set_aside.items():
+        corrections = "1 correction is" if count == 1 else f"{count:,} corrections are"
+        say(
+            f"note: {path}: {corrections} set aside, since the video has been linked anew with other results, or has "
+            "left the run. Check who is who again"
+        )
+
+
+def refresh_table(folder: Path, where: Where) -> None:
+    """Bring detections.csv up to date with the corrections. A small run starts no cluster.
+
+    A run that has yet to write its table is left to do so, since it then applies the corrections itself.
+    """
+    log = CorrectionLog(folder)
+
+    def is_needed() -> bool:
+        return not log.is_in_table() and ((folder / TABLE).exists() or read_listing(folder).finished)
+
+    with lock_when_free(folder, is_needed) as lock:
+        if lock is None or not is_needed():
+            return
+        run = StoredRun(folder)
+        require_unedited(run, [TABLE], "the corrections would replace it")
+        rows = count_rows(folder, run.sources, enough=MOST_TABLE_ROWS + 1)
+        if rows > MOST_TABLE_ROWS:
+            return
+        pieces = [run.sources] if rows <= _MOST_ROWS_WITHOUT_CLUSTER else pieces_of(run.sources)
+        with reading("correct", folder, where) as session:
+            _write_tables([TABLE], pieces, run.names, session)
+
+
+def _write_tables(
+    tables: Sequence[str], pieces: Sequence[Sequence[Source]], names: Sequence[str], session: Session
+) -> None:
+    run = StoredRun(session.folder)
+    namings = [naming_of(run.header, piece)._replace(labels=names) for piece in pieces]
+    while True:
+        state = run.reader.log.state()
+        with Outputs() as outputs:
+            scratch = outputs.scratch(session.folder)
+            drafts = {table: outputs.draft(session.folder / table) for table in tables}
+            jobs = [(session.folder, piece, namings[i], tables, scratch, i) for i, piece in enumerate(pieces)]
+            session.map("aggregate", _write_piece, jobs)
+            session.map("aggregate", _join, [(scratch, len(pieces), drafts, namings[0])])
+            session.progress.check()
+        # Someone may have corrected the run meanwhile, and have found no table to bring up to date.
+        if TABLE not in tables or run.reader.log.state() == state:
+            run.reader.log.record_table(state)
+            return
+
+
+def _heading(table: str, naming: Naming) -> str:
+    return csv_line(*(FAILURE_COLUMNS if table == FAILURES else naming.columns(with_time=False)))
+
+
+def _lines(table: str, reader: BatchReader, source: Source, naming: Naming) -> Iterator[str]:
     if table == FAILURES and source.fault:
         yield csv_line(source.path, None, source.fault)
     for results in reader.results(source):
         if table == FAILURES:
             yield from (csv_line(source.path, number, fault) for number, fault in results.faults)
         else:
-            yield from detection_lines(source.path, results.for_each_row(results.numbers), results.rows, names)
+            yield from detection_lines(source.path, results, naming)
 
 
 def _write_piece(
-    folder: Path, sources: Sequence[Source], names: Sequence[str], tables: Sequence[str], scratch: Path, piece: int
+    folder: Path, sources: Sequence[Source], naming: Naming, tables: Sequence[str], scratch: Path, piece: int
 ) -> None:
     reader = BatchReader(folder)
     for table in tables:
         with open_text(scratch / f"{piece}-{table}") as file:
             for source in sources:
-                file.writelines(_lines(table, reader, source, names))
+                file.writelines(_lines(table, reader, source, naming))
 
 
-def _join(scratch: Path, pieces: int, drafts: dict[str, Path]) -> None:
+def _join(scratch: Path, pieces: int, drafts: dict[str, Path], naming: Naming) -> None:
     for table, draft in drafts.items():
         with draft.open("wb") as whole:
-            whole.write(csv_line(*_HEADINGS[table]).encode())
+            whole.write(_heading(table, naming).encode())
             for piece in range(pieces):
                 with (scratch / f"{piece}-{table}").open("rb") as file:
                     shutil.copyfileobj(file, whole)
@@ -97,14 +157,22 @@ def require_unedited(run: StoredRun, tables: Sequence[str], otherwise: str) -> N
             )
 
 
+def remember_table(run: StoredRun) -> None:
+    """Enter a copied run's table in the ledger, while it can still be told from an edited one by what it holds."""
+    path = run.folder / TABLE
+    if path.exists() and TABLE not in read_ledger(run.folder) and not _is_edited(run, TABLE):
+        add_to_ledger(run.folder, [entry_for(path)])
+
+
 def _is_edited(run: StoredRun, table: str) -> bool:
     path = run.folder / table
     if table in read_ledger(run.folder):
         return not Outputs().is_ours(path)
     # The ledger is a hidden file, which a copy may lack.
-    expected = hashlib.sha256(csv_line(*_HEADINGS[table]).encode())
+    naming = naming_of(run.header, run.listing.sources)
+    expected = hashlib.sha256(_heading(table, naming).encode())
     for source in run.listing.sources:
-        for line in _lines(table, run.reader, source, run.names):
+        for line in _lines(table, run.reader, source, naming):
             expected.update(printable(line).encode())
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest() != expected.digest()

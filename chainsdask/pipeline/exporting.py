@@ -13,9 +13,10 @@ from chainsdask.io.exports import Piece, coco_results, deeplabcut, mot, tables
 from chainsdask.io.labels import coco
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import images_in
+from chainsdask.io.tables import Naming
 from chainsdask.store.batches import BatchReader
 from chainsdask.store.headers import RunHeader
-from chainsdask.store.runs import StoredRun
+from chainsdask.store.runs import StoredRun, naming_of
 from chainsdask.store.sources import Source
 
 RANKS_ARE_NOT_IDENTITIES = (
@@ -29,9 +30,9 @@ class ExportFile(NamedTuple):
 
     paths: Sequence[Path]
     sources: Sequence[Source]
-    names: Sequence[str]
+    naming: Naming
     subjects: int
-    """How many of the `names` are of parts or classes. The rest are of objects' part boxes."""
+    """How many of the labels are of parts or classes. The rest are of objects' part boxes."""
     threshold: float
     several: bool
     has_identities: bool
@@ -41,7 +42,7 @@ class ExportFile(NamedTuple):
         return cls(
             paths,
             sources,
-            header.names,
+            naming_of(header, sources),
             len(header.subject_names),
             header.threshold,
             several=bool(header.model and header.model.several),
@@ -61,9 +62,9 @@ def write_file(folder: Path, format: str, file: ExportFile) -> None:
     elif format == "mot":
         _write_mot(file, pieces)
     elif format == "csv":
-        tables.write_csv(file.paths[0], pieces, file.names)
+        tables.write_csv(file.paths[0], pieces, file.naming)
     else:
-        tables.write_parquet(file.paths[0], pieces, file.names)
+        tables.write_parquet(file.paths[0], pieces, file.naming)
 
 
 def _write_deeplabcut(file: ExportFile, pieces: Iterator[Piece]) -> None:
@@ -73,7 +74,7 @@ def _write_deeplabcut(file: ExportFile, pieces: Iterator[Piece]) -> None:
         if not file.has_identities and piece.results.rows["instance"].any():
             raise UsageError(f"{piece.source}: {RANKS_ARE_NOT_IDENTITIES}")
         held.append(piece)
-    table = deeplabcut.results_table(held, file.names, file.sources[0].still, file.several)
+    table = deeplabcut.results_table(held, file.naming.labels, file.sources[0].still, file.several)
     deeplabcut.write_table(table, *file.paths)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from chainsdask.io.paths import StrPath
 from chainsdask.io.tables import results_table
-from chainsdask.store.runs import FAILURES, StoredRun
+from chainsdask.store.runs import FAILURES, StoredRun, naming_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,11 @@ class Run:
         return [source.path for source in self._stored.sources]
 
     @property
+    def individuals(self) -> list[str]:
+        """The name of each `instance` of a linked video, from 0. Empty if they have only their numbers."""
+        return list(self._stored.header.individuals)
+
+    @property
     def frames(self) -> int:
         return sum(source.frames for source in self._stored.sources)
 
@@ -49,13 +54,13 @@ class Run:
         """The table in pieces of a few thousand frames, for a run that is too large for memory."""
         for entry in self._stored.done_sources(source):
             for results in self._stored.reader.results(entry):
-                yield results_table([(entry.path, results)], self._stored.names)
+                yield results_table([(entry.path, results)], naming_of(self._stored.header, [entry]))
 
     def table(self, source: str | None = None) -> "pd.DataFrame":
         """The columns of detections.csv and each frame's `time`, for the finished sources that match the glob."""
         entries = self._stored.done_sources(source)
         pieces = [(entry.path, results) for entry in entries for results in self._stored.reader.results(entry)]
-        return results_table(pieces, self._stored.names)
+        return results_table(pieces, naming_of(self._stored.header, entries))
 
 
 def open_run(path: StrPath) -> Run:

@@ -11,8 +11,10 @@ import numpy as np
 from chainsdask.core.errors import DamagedError
 from chainsdask.core.records import DETECTION, KEYS, VALUES, FrameResult, Results
 from chainsdask.core.storable import Packed, Record, restore
+from chainsdask.linking.corrections import corrected
 from chainsdask.store import format1
 from chainsdask.store.bundles import StoredBundle
+from chainsdask.store.corrections import CorrectionLog
 from chainsdask.store.sources import Source
 
 FRAME_COLUMNS = ("member", "number", "width", "height")
@@ -89,6 +91,16 @@ def whole_batch(path: Path) -> StoredBatch | None:
         return None
 
 
+def count_rows(folder: Path, sources: Sequence[Source], enough: int) -> int:
+    """The rows that are stored in the batches of a run's sources. Counting stops at `enough`."""
+    rows = 0
+    for name in dict.fromkeys(name for source in sources for name in source.batches):
+        rows += restore(StoredBatch, format1.batch(StoredBundle(folder / name))).row_count
+        if rows >= enough:
+            break
+    return rows
+
+
 class _OpenBatch:
     """A batch in memory, from which each of its sources' results are cut."""
 
@@ -114,10 +126,15 @@ class _OpenBatch:
 
 
 class BatchReader:
-    """Reads a run's batches, keeping the last few, since the images of one batch are read one after another."""
+    """Reads a run's batches, keeping the last few, since the images of one batch are read one after another.
 
-    def __init__(self, folder: Path) -> None:
+    The run's corrections are applied to the rows, unless they are asked for `as_stored`.
+    """
+
+    def __init__(self, folder: Path, as_stored: bool = False) -> None:
         self._folder = folder
+        self._as_stored = as_stored
+        self.log = CorrectionLog(folder)
         self._opened = functools.lru_cache(maxsize=16)(self._open)
 
     def _open(self, name: str) -> _OpenBatch:
@@ -128,10 +145,13 @@ class BatchReader:
 
     def results(self, source: Source, first: int = 0, last: float = np.inf) -> Iterator[Results]:
         """The source's results, a batch at a time, from the batches that hold frames `first` to `last`."""
+        entries = [] if self._as_stored else self.log.entries_of(source)
+        corrections = [entry.correction for entry in entries]
         for name in source.batches:
             low, high = (0, 0) if source.still else map(int, name.rpartition("/")[2].split("-"))
             if high >= first and low <= last:
-                yield self._opened(name).results(source.key)
+                stored = self._opened(name).results(source.key)
+                yield corrected(stored, corrections, entries[0].part_count) if entries else stored
 
     def frames(self, source: Source, numbers: Sequence[int]) -> dict[int, FrameResult]:
         """The results of those of the frames that have any."""

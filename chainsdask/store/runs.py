@@ -5,6 +5,7 @@ RUN/sources/zarr.json                each source, in order, with the names of it
 RUN/sequences/<key>/index/           a bundle: a video's or a stack's frames
 RUN/sequences/<key>/<first>-<last>/  a bundle: the results of those frames
 RUN/stills/<name>/                   a bundle: the results of some still images
+RUN/corrections/log.jsonl            a person's corrections, which are applied as the results are read
 """
 
 import functools
@@ -20,6 +21,7 @@ import msgspec
 from chainsdask.core.errors import UsageError
 from chainsdask.core.storable import Packed
 from chainsdask.io.frames import STILL, FrameIndex
+from chainsdask.io.tables import Naming
 from chainsdask.store import format1
 from chainsdask.store.batches import BatchReader
 from chainsdask.store.bundles import StoredBundle
@@ -69,7 +71,8 @@ class StoredRun:
         """All that a command which reads this run must leave as it is."""
         named = [*self.header.inputs, *filter(None, [self.header.reference])]
         tables = [str(self.folder / name) for name in (TABLE, FAILURES)]
-        return [*(source.path for source in self.sources), *map(self.locate, named), *tables]
+        log = str(self.reader.log.path)
+        return [*(source.path for source in self.sources), *map(self.locate, named), *tables, log]
 
     def save_evaluation(self, labels: Sequence[Path], figures: Mapping[str, Any]) -> None:
         paths = [str(path.absolute()) for path in labels]
@@ -105,6 +108,13 @@ class StoredRun:
                 f"{self.folder}: the run has not finished; wait for it, or give its command again to resume it"
             )
         return self
+
+
+def naming_of(header: RunHeader, sources: Sequence[Source]) -> Naming:
+    """What the numbers in these sources' rows stand for."""
+    if not header.follows_videos:
+        return Naming(header.names)
+    return Naming(header.names, header.individuals, {source.path for source in sources if not source.still})
 
 
 def matching(sources: Sequence[Source], pattern: str | None, run: Path) -> list[Source]:

@@ -11,6 +11,7 @@ from chainsdask.core.errors import ChainsdaskError, UsageError
 from chainsdask.core.version import __version__
 
 if TYPE_CHECKING:
+    from chainsdask.commands.correct import correct
     from chainsdask.commands.demo import demo
     from chainsdask.commands.detect import detect
     from chainsdask.commands.evaluate import evaluate
@@ -43,6 +44,7 @@ __all__ = [
     "Run",
     "UsageError",
     "__version__",
+    "correct",
     "demo",
     "detect",
     "evaluate",

@@ -5,6 +5,7 @@ SUMMARIES = {
     "train": "Train a model on labelled frames.",
     "detect": "Run a model over images and videos.",
     "track": "Follow objects from their boxes in a first frame.",
+    "correct": "Swap, merge or delete identities in a linked video, or undo that.",
     "evaluate": "Compare a run with labels.",
     "export": "Write a run's results for other tools.",
     "suggest": "Write frames worth labelling as a DeepLabCut project.",

@@ -1,6 +1,5 @@
 """Detections drawn on their frames."""
 
-import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,17 +9,10 @@ import numpy as np
 from chainsdask.core.errors import UsageError
 from chainsdask.core.sequences import batches
 from chainsdask.io.outputs import Outputs
+from chainsdask.report.colours import BLACK, WHITE, Colour, colour_of
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-Colour = tuple[int, int, int]
-WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 _FRACTION_BITS = 4
-
-
-def colour_of(number: int) -> Colour:
-    """Bright RGB colours, each far in hue from those just before it."""
-    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(number * 0.382 % 1, 0.8, 1))
-    return red, green, blue
 
 
 def heat_colours(shares: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""From positions over time to what a paper reports: smoothing, kinematics and zones."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from chainsdask.core.records import points_of
 
@@ -24,50 +23,44 @@ def points_in(table: np.ndarray) -> np.ndarray:
     return points_of(table.ravel()).reshape(*table.shape, 2)
 
 
-def match_points(truths: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair (n, parts, 2) labelled poses with the (m, parts) rows `found`. Returns (n, parts) errors, and those rows.
+def point_errors(
+    truths: np.ndarray, found: np.ndarray, pairs: Sequence[tuple[int, int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (n, parts) errors of (n, parts, 2) labelled poses, and their rows among the (m, parts) that were `found`.
 
-    An error is NaN for a part that is not labelled, and infinite for one that is not found. Only the n best-scored
-    instances take part, so that extra guesses cannot help.
+    `pairs` are (labelled, found) positions. An error is NaN for a part that is not labelled, and infinite for one that
+    is not found.
     """
-    best_first = np.argsort(-found["score"].mean(1), kind="stable")
-    found = found[best_first[: len(truths)]]
     errors = np.where(np.isfinite(truths).all(-1), np.inf, np.nan)
     paired = np.zeros(errors.shape, found.dtype)
-    if len(found):
-        gaps = np.linalg.norm(truths[:, None] - points_in(found), axis=-1)
-        gaps = np.where(np.isnan(gaps), errors[:, None], gaps)
-        costs = np.nansum(np.log1p(gaps.clip(max=1e6)), -1)  # Logs keep one wild part from deciding the pairs.
-        labelled, guessed = linear_sum_assignment(costs)
-        errors[labelled] = gaps[labelled, guessed]
+    for labelled, guessed in pairs:
+        gaps = np.linalg.norm(truths[labelled] - points_of(found[guessed]), axis=-1)
+        errors[labelled] = np.where(np.isnan(gaps), errors[labelled], gaps)
         paired[labelled] = found[guessed]
     return errors, paired
 
 
-def error_summary(
-    parts: Sequence[str], errors: np.ndarray, right: np.ndarray, missing: float | np.ndarray = 1e4
-) -> dict[str, Any]:
+def error_summary(parts: Sequence[str], errors: np.ndarray, right: np.ndarray) -> dict[str, Any]:
     """Figures over (poses, parts) errors in pixels, for all parts and for each.
 
-    `right` says which are within tolerance. A point that was not found counts as `missing` pixels, and so does any
-    larger error.
+    `right` says which are within tolerance. A point that was not found is `missing`, and wrong in every PCK. It has no
+    error in pixels, so the mean and the median are of the others, and are None if there are none.
     """
-    is_missing = errors > NOT_FOUND / 10
-    capped = np.minimum(errors, missing)
-    by_part = {part: _figures(capped[:, i], right[:, i], is_missing[:, i]) for i, part in enumerate(parts)}
-    return _figures(capped, right, is_missing) | {"parts": by_part}
+    by_part = {part: _figures(errors[:, i], right[:, i]) for i, part in enumerate(parts)}
+    return _figures(errors, right) | {"parts": by_part}
 
 
-def _figures(errors: np.ndarray, right: np.ndarray, is_missing: np.ndarray) -> dict[str, Any]:
+def _figures(errors: np.ndarray, right: np.ndarray) -> dict[str, Any]:
     labelled = ~np.isnan(errors)
     errors = errors[labelled]
     if not len(errors):
         return {"points": 0}
+    of_found = errors[errors < NOT_FOUND / 10]
     return {
         "points": len(errors),
-        "missing": int(is_missing[labelled].sum()),
-        "mean_px": float(errors.mean()),
-        "median_px": float(np.median(errors)),
+        "missing": len(errors) - len(of_found),
+        "mean_px": float(of_found.mean()) if len(of_found) else None,
+        "median_px": float(np.median(of_found)) if len(of_found) else None,
         "pck": float(right[labelled].mean()),
         "pck_px": {str(pixels): float((errors <= pixels).mean()) for pixels in PCK_PIXELS},
     }

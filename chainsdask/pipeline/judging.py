@@ -12,8 +12,10 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import DETECTION, Frame, FrameResult
 from chainsdask.core.sequences import batches
-from chainsdask.evaluation.frames import match_objects, match_parts, recordings_summary
-from chainsdask.evaluation.tracks import count_track, track_summary
+from chainsdask.evaluation.candidates import box_candidates
+from chainsdask.evaluation.frames import Recording, match_objects, match_parts, recordings_summary
+from chainsdask.evaluation.identities import Candidates
+from chainsdask.evaluation.tracks import TrackCounts, count_track, track_summary
 from chainsdask.io.frames import content_id
 from chainsdask.io.labels import read_labels
 from chainsdask.io.labels.merging import with_parts
@@ -58,6 +60,16 @@ class Judged(NamedTuple):
     trained: bool
     readable: bool
     matches: Any
+    candidates: Candidates
+
+
+class _Finder(NamedTuple):
+    """What a task must know of the run's model."""
+
+    finds: str
+    names: Sequence[str]
+    several: bool
+    threshold: float
 
 
 class Evaluation(NamedTuple):
@@ -123,20 +135,28 @@ def _why_none(pair: Pair) -> str:
 
 def _judge_frames(run: StoredRun, model: ModelHeader, labelled: Sequence[_Labelled], session: Session) -> Evaluation:
     trained_on = TrainingPictures(_trained_frames(run, model, session))
-    jobs = [(run.folder, model.finds, model.names, trained_on, some) for some in batches(labelled, _FRAMES_A_TASK)]
+    finder = _Finder(model.finds, model.names, model.several, run.header.threshold)
+    jobs = [(run.folder, finder, trained_on, some) for some in batches(labelled, _FRAMES_A_TASK)]
     judged = {one.pair.labelled: one for some in session.map("evaluate", _match, jobs) for one in some}
     unseen = [one for one in judged.values() if not one.trained]
     trained = [one for one in judged.values() if one.trained]
-    groups = {"unseen": _by_recording(unseen), "trained": _by_recording(trained)}
+    groups = {"unseen": _by_recording(unseen, run), "trained": _by_recording(trained, run)}
     (figures,) = session.map("evaluate", _summarise, [(model.finds, model.names, groups)])
     return Evaluation(figures, unseen, trained)
 
 
-def _by_recording(judged: Sequence[Judged]) -> dict[str, list[Any]]:
-    matches: dict[str, list[Any]] = {}
-    for one in judged:
-        matches.setdefault(one.pair.source.recording, []).append(one.matches)
-    return matches
+def _by_recording(judged: Sequence[Judged], run: StoredRun) -> dict[str, Recording]:
+    groups: dict[str, list[Judged]] = {}
+    for one in sorted(judged, key=lambda one: (one.pair.source.path, one.pair.number)):
+        groups.setdefault(one.pair.source.recording, []).append(one)
+    return {
+        name: Recording(
+            matches=[one.matches for one in some],
+            candidates=[one.candidates for one in some],
+            is_linked=run.has_identities(some[0].pair.source),
+        )
+        for name, some in groups.items()
+    }
 
 
 def _trained_frames(run: StoredRun, model: ModelHeader, session: Session) -> list[TrainedFrame]:
@@ -151,7 +171,7 @@ def _judge_tracks(run: StoredRun, labelled: Sequence[_Labelled], session: Sessio
     sequences = {path: list(some) for path, some in itertools.groupby(labelled, lambda entry: entry.pair.source.path)}
     jobs = [(run.folder, some, run.header.threshold) for some in sequences.values()]
     counts = session.map("evaluate", _count_track, jobs)
-    counted = {path: count for path, count in zip(sequences, counts) if count["boxes"]}
+    counted = {path: count for path, count in zip(sequences, counts) if count.boxes}
     return Evaluation({"unseen": track_summary(counted) if counted else None, "trained": None}, [], [])
 
 
@@ -200,27 +220,30 @@ def _shifted(instance: Instance, offset: Offset) -> Instance:
     return dataclasses.replace(instance, box=box, points=points)
 
 
-def _match(
-    folder: Path, finds: str, names: Sequence[str], trained_on: TrainingPictures, labelled: Sequence[_Labelled]
-) -> list[Judged]:
+def _match(folder: Path, finder: _Finder, trained_on: TrainingPictures, labelled: Sequence[_Labelled]) -> list[Judged]:
     judged = []
     for frame in _compared(folder, labelled, with_images=True):
         matches: Any
-        if finds == "parts":
-            matches = match_parts(frame.rows, frame.instances, names, frame.result.size if frame.result else None)
+        if finder.finds == "parts":
+            size = frame.result.size if frame.result else None
+            matches = match_parts(frame.rows, frame.instances, finder.names, size, finder.several)
+            candidates = matches.candidates
         else:
-            matches = match_objects(frame.rows, frame.instances, names)
+            matches = match_objects(frame.rows, frame.instances, finder.names)
+            # The labels past the classes are of objects' part boxes.
+            is_claim = (frame.rows["score"] >= finder.threshold) & (frame.rows["label"] < len(finder.names))
+            candidates = box_candidates(frame.rows[is_claim], frame.instances, finder.names)
         trained = trained_on.has_file_of(frame.pair.labelled, content_id(frame.pair.labelled))
         trained = trained or (frame.image is not None and trained_on.has_picture(frame.image))
-        judged.append(Judged(frame.pair, frame.instances, trained, frame.result is not None, matches))
+        judged.append(Judged(frame.pair, frame.instances, trained, frame.result is not None, matches, candidates))
     return judged
 
 
-def _summarise(finds: str, names: Sequence[str], groups: dict[str, dict[str, list[Any]]]) -> dict[str, Any]:
+def _summarise(finds: str, names: Sequence[str], groups: dict[str, dict[str, Recording]]) -> dict[str, Any]:
     return {key: recordings_summary(finds, names, matches) if matches else None for key, matches in groups.items()}
 
 
-def _count_track(folder: Path, labelled: Sequence[_Labelled], threshold: float) -> dict[str, float]:
+def _count_track(folder: Path, labelled: Sequence[_Labelled], threshold: float) -> TrackCounts:
     frames = [(frame.rows, frame.instances) for frame in _compared(folder, labelled, with_images=False)]
     identities = {identity for rows, _ in frames for identity in rows["instance"].tolist()}
     if labelled[0].pair.number == 0:

@@ -19,9 +19,15 @@ _HEADINGS = {
     "boxes": "boxes",
     "overlap_50": "overlap 50",
     "mean_iou": "mean IoU",
+    "individuals": "individuals",
+    "missed": "missed",
+    "extra": "extra",
     "identity_switches": "ID switches",
+    "idf1": "IDF1",
     "mota": "MOTA",
 }
+# These are of whole individuals, so no part or class has them.
+_OF_INDIVIDUALS = ("individuals", "missed", "extra", "identity_switches", "idf1", "mota")
 
 
 def shown(value: Any) -> str:
@@ -41,6 +47,25 @@ def figure_rows(figures: Figures) -> list[list[str]]:
     return _table(figures, rows)
 
 
+def _figure_lines(figures: Figures) -> list[str]:
+    """The table, with the figures of whole individuals put in words below it."""
+    if "individuals" not in figures:
+        return [aligned(figure_rows(figures))]
+    of_parts = {key: value for key, value in figures.items() if key not in _OF_INDIVIDUALS}
+    lines = [
+        aligned(figure_rows(of_parts)),
+        f"  labelled individuals {figures['individuals']:,}: missed {figures['missed']:,}, extra {figures['extra']:,}",
+    ]
+    if figures.get("missing"):
+        lines.append("  missing points count as wrong in PCK, and are left out of the errors in px")
+    if "idf1" in figures:
+        lines.append(
+            f"  identity switches {figures['identity_switches']:,}, IDF1 {figures['idf1']:.3f} (1 if each is always "
+            f"found, and always as itself), MOTA {figures['mota']:.3f}"
+        )
+    return lines
+
+
 def recording_rows(figures: Figures) -> list[list[str]]:
     """A heading, and a row for each recording, named from the folder that they share. Empty if there is only one."""
     recordings = figures.get("recordings", {})
@@ -51,7 +76,7 @@ def recording_rows(figures: Figures) -> list[list[str]]:
 
 
 def _table(figures: Figures, rows: Sequence[tuple[str, Figures]]) -> list[list[str]]:
-    keys = [key for key in _HEADINGS if key in figures]
+    keys = [key for key in _HEADINGS if key in figures and not (key == "individuals" and "objects" in figures)]
 
     def cell(key: str, value: Any) -> str:
         return f"{value:.{2 if key.endswith('_px') else 3}f}" if isinstance(value, float) else shown(value)
@@ -86,7 +111,7 @@ def evaluation_text(evaluation: Figures) -> str:
         ("trained", "Frames that it was trained on, which flatter it"),
     ):
         if figures := evaluation[key]:
-            lines += [f"{title}: {figures['frames']}", aligned(figure_rows(figures))]
+            lines += [f"{title}: {figures['frames']}", *_figure_lines(figures)]
             if "pck_px" in figures:
                 lines.append("  within " + ", ".join(f"{px} px {share:.3f}" for px, share in figures["pck_px"].items()))
             if figures.get("oks_ap") is not None:

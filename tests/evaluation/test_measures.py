@@ -111,7 +111,7 @@ def test_point_errors_count_misses_and_ignore_extra_guesses():
     figures = frame_summary(
         "parts", ["a", "b"], [match_parts(found, truth, ["a", "b"], (30, 40)) for found in (rows, no_guess(2))]
     )
-    assert (figures["points"], figures["missing"], figures["mean_px"], figures["pck"]) == (2, 1, (5 + 50) / 2, 0.5)
+    assert (figures["points"], figures["missing"], figures["mean_px"], figures["pck"]) == (2, 1, 5, 0.5)
     assert figures["parts"]["b"] == {"points": 0}
 
 
@@ -121,3 +121,4 @@ def test_a_swap_is_two_identity_switches():
     frames = [(box_rows(found, np.ones(2)), truths) for found in (places, places, places[::-1], places[::-1])]
     figures = track_summary({"one": count_track(frames, {0, 1}, 0.4)})
     assert (figures["identity_switches"], figures["overlap_50"], figures["mota"]) == (2, 0.5, 0.75)
+    assert (figures["idf1"], figures["missed"], figures["extra"]) == (0.5, 0, 0)

@@ -111,7 +111,8 @@ def _add_argument(parser: Any, field: Field) -> None:
     option = field.option
     flag = "--" + field.name.replace("_", "-")
     if option.form is Form.FLAG:
-        parser.add_argument(flag, action="store_true", help=option.help)
+        action = argparse.BooleanOptionalAction if option.negatable else "store_true"
+        parser.add_argument(flag, action=action, help=option.help)
     elif option.form is Form.SETTINGS:
         parser.add_argument("--set", dest=field.name, action=_Setting, metavar="NAME=VALUE", help=option.help)
     else:

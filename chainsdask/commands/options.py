@@ -54,6 +54,8 @@ class Option:
     choices: Sequence[str] | None = None
     in_job: bool = True
     """Whether it is a key of the command's table in a job file."""
+    negatable: bool = False
+    """Whether a flag also has a form with --no- before its name."""
 
 
 class Field(NamedTuple):

@@ -1,4 +1,7 @@
-"""DeepLabCut's labels: a CollectedData table, as CSV or HDF5, or a project or a folder of them."""
+"""DeepLabCut's labels: a CollectedData table, as CSV or HDF5, or a project or a folder of them.
+
+DeepLabCut has no boxes. A project of boxes has the same folders, with a plain table in each.
+"""
 
 import dataclasses
 import itertools
@@ -6,14 +9,16 @@ from pathlib import Path
 
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
+from chainsdask.io.labels import plain
 from chainsdask.io.labels.deeplabcut.config import CONFIG, LABELLED_DATA, Config, find_config, is_config, read_config
 from chainsdask.io.labels.deeplabcut.scorers import Scored, agree, by_scorer, settled
 from chainsdask.io.labels.deeplabcut.tables import SCENE, is_table, load_table
 from chainsdask.io.labels.merging import distinct, merged
 from chainsdask.io.labels.refusals import nothing_labelled, only_predictions
 
-_LABELS = "CollectedData"
-_PREDICTIONS = "machinelabels"
+LABELS = "CollectedData"
+PREDICTIONS = "machinelabels"
+BOXES = "boxes.csv"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +33,13 @@ class ProjectColumns:
 
 def claims(path: Path) -> bool:
     if path.is_dir():
-        return bool(_tables(path, _LABELS) or _tables(path, _PREDICTIONS)) or is_config(path / CONFIG)
-    return is_table(path) or is_config(path) or (path.name == CONFIG and bool(_tables(path.parent, _LABELS)))
+        return bool(_tables(path, LABELS) or _tables(path, PREDICTIONS)) or is_config(path / CONFIG)
+    return is_table(path) or is_config(path) or (path.name == CONFIG and bool(_tables(path.parent, LABELS)))
 
 
 def read(path: Path) -> Labels:
+    if not is_table(path) and (box_tables := _box_tables(path if path.is_dir() else path.parent)):
+        return merged([(file, plain.read(file)) for file in box_tables])
     files = [path] if is_table(path) else _label_tables(path)
     notes = []
     config = Config()
@@ -47,6 +54,7 @@ def read(path: Path) -> Labels:
     labels = merged([(one.path, one.labels) for one in scored])
     labels.notes += notes
     labels.skeleton = config.skeleton
+    labels.pairs = config.pairs
     for frame in labels.frames:
         if offset := config.offsets.get(Path(frame.source).parent.name):
             labels.offsets[frame] = offset
@@ -61,9 +69,9 @@ def project_columns(project: Path, folder: str) -> ProjectColumns | None:
     """
     has_config = (project / CONFIG).is_file()
     config = read_config(project / CONFIG) if has_config else Config()
-    files = _tables(project / LABELLED_DATA / folder, _LABELS)
+    files = _tables(project / LABELLED_DATA / folder, LABELS)
     if not files and not config.bodyparts:
-        files = _tables(project, _LABELS)
+        files = _tables(project, LABELS)
     if not files and not has_config:
         return None
     points = [point for file in files for point in load_table(file).points]
@@ -85,15 +93,28 @@ def _tables(folder: Path, prefix: str) -> list[Path]:
     return []
 
 
-def _label_tables(path: Path) -> list[Path]:
+def tables_in(folder: Path, prefix: str) -> list[Path]:
+    """The tables of labels or of predictions in one folder of frames."""
+    return _in_one_form(_tables(folder, prefix))
+
+
+def _in_one_form(files: list[Path]) -> list[Path]:
     """Of a table that is there in both forms, the CSV, which is the one that people correct by hand."""
+    return [file for file in files if file.suffix != ".h5" or not file.with_suffix(".csv").is_file()]
+
+
+def _box_tables(project: Path) -> list[Path]:
+    return [] if _tables(project, LABELS) else sorted(project.glob(f"{LABELLED_DATA}/*/{BOXES}"))
+
+
+def _label_tables(path: Path) -> list[Path]:
     folder = path if path.is_dir() else path.parent
-    files = _tables(folder, _LABELS)
-    if not files and _tables(folder, _PREDICTIONS):
-        raise only_predictions(path, f"{_PREDICTIONS} that nobody has refined and saved yet")
+    files = _tables(folder, LABELS)
+    if not files and _tables(folder, PREDICTIONS):
+        raise only_predictions(path, f"{PREDICTIONS} that nobody has refined and saved yet")
     if not files:
         raise nothing_labelled(path)
-    return [file for file in files if file.suffix != ".h5" or not file.with_suffix(".csv").is_file()]
+    return _in_one_form(files)
 
 
 def _read_table(path: Path) -> list[Scored]:

@@ -13,6 +13,8 @@ from chainsdask.io.labels.text import read_opening, read_text
 
 CONFIG = "config.yaml"
 LABELLED_DATA = "labeled-data"
+# DeepLabCut has no keys for these two, and ignores them.
+PAIRS_KEY, CLASSES_KEY = "left_right_pairs", "box_classes"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Config:
     bodyparts: list[str] = dataclasses.field(default_factory=list)
     unique_bodyparts: list[str] = dataclasses.field(default_factory=list)
     skeleton: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    classes: list[str] = dataclasses.field(default_factory=list)
+    """For a project of boxes, the kinds of object."""
+    videos: list[str] = dataclasses.field(default_factory=list)
+    """The names of their folders of frames."""
     offsets: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
     """The left and top of each cropped video's crop, by the name of its folder of frames."""
 
@@ -51,12 +58,15 @@ def read_config(path: Path) -> Config:
     if not isinstance(content, dict):
         return Config()
     scorer = content.get("scorer")
-    edges = content.get("skeleton")
+    video_sets = content.get("video_sets")
     config = Config(
         scorer=scorer if isinstance(scorer, str) else "",
         bodyparts=_names(content.get("bodyparts")),
-        skeleton=[(ends[0], ends[1]) for ends in map(_names, edges or []) if len(ends) == 2],
-        offsets=_offsets(content.get("video_sets")),
+        skeleton=_name_pairs(content.get("skeleton")),
+        pairs=_name_pairs(content.get(PAIRS_KEY)),
+        classes=_names(content.get(CLASSES_KEY)),
+        videos=[PureWindowsPath(video).stem for video in video_sets] if isinstance(video_sets, dict) else [],
+        offsets=_offsets(video_sets),
     )
     if content.get("multianimalproject") not in ("true", "True", "yes") and content.get("bodyparts") != "MULTI!":
         return config
@@ -70,6 +80,10 @@ def read_config(path: Path) -> Config:
 
 def _names(value: Any) -> list[str]:
     return [name for name in value if isinstance(name, str) and name] if isinstance(value, list) else []
+
+
+def _name_pairs(value: Any) -> list[tuple[str, str]]:
+    return [(ends[0], ends[1]) for ends in map(_names, value or []) if len(ends) == 2]
 
 
 def _offsets(video_sets: Any) -> dict[str, tuple[int, int]]:

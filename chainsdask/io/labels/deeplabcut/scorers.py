@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import Frame
+from chainsdask.io.labels.deeplabcut.hidden import read_hidden
 from chainsdask.io.labels.deeplabcut.tables import SCENE, Table
 from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame, distinct, with_parts
 
 # In pixels. A spreadsheet's rounding stays below this, and a point that was dragged does not.
-_SAME_PLACE = 0.01
+SAME_PLACE = 0.01
 
 
 class Scored(NamedTuple):
@@ -32,6 +33,12 @@ class Scored(NamedTuple):
 def by_scorer(table: Table) -> list[Scored]:
     scorers = distinct(point.scorer for point in table.points)
     return [Scored(table.path, scorer, _labels(table, scorer)) for scorer in scorers]
+
+
+def owner_of(table: Table) -> str:
+    """Whose table it is: its only scorer, or else the one that its file is named after."""
+    scorers = distinct(point.scorer for point in table.points)
+    return scorers[0] if len(scorers) == 1 else table.path.stem.removeprefix("CollectedData_")
 
 
 def settled(rivals: Sequence[Scored], chief: str) -> list[Scored]:
@@ -68,7 +75,7 @@ def agree(first: Labels, second: Labels, frame: Frame) -> bool:
     second_points = _visible_points(second, frame)
     if first_points.keys() != second_points.keys():
         return False
-    return all(np.abs(point - second_points[key]).max() <= _SAME_PLACE for key, point in first_points.items())
+    return all(np.abs(point - second_points[key]).max() <= SAME_PLACE for key, point in first_points.items())
 
 
 def _visible_points(labels: Labels, frame: Frame) -> dict[tuple[str, str], np.ndarray]:
@@ -99,6 +106,8 @@ def _labels(table: Table, scorer: str) -> Labels:
     labels.parts = distinct(part for parts in columns.values() for part in parts)
     labels.individuals = list(columns) if any(columns) else []
     locate = Locator(table.path)
+    hidden = read_hidden(table.path) if scorer == owner_of(table) else {}
+    unfinished = 0
     for image, place, values in zip(table.images, table.places, table.values):
         if not image:
             raise UsageError(f"{place}: the row names no image")
@@ -106,15 +115,33 @@ def _labels(table: Table, scorer: str) -> Labels:
         if is_half_given.any():
             raise UsageError(f"{place}: {table.points[is_half_given.argmax()].part} has only one of x and y")
         instances = []
-        for identity, parts in enumerate(columns.values()):
+        has_unlabelled_animal = False
+        for identity, (individual, parts) in enumerate(columns.items()):
             pose = values[list(parts.values())]
+            unlabelled = _unlabelled_parts(pose, individual, list(parts), hidden.get(PureWindowsPath(image).name))
             if np.isfinite(pose).any():
-                instances.append(
-                    with_parts(Instance("animal", points=pose, identity=identity), list(parts), labels.parts)
-                )
-        if instances:
+                instance = Instance("animal", points=pose, identity=identity, unlabelled=unlabelled)
+                instances.append(with_parts(instance, list(parts), labels.parts))
+            elif len(unlabelled) == len(parts):
+                has_unlabelled_animal = True
+        if instances and not has_unlabelled_animal:
             add_frame(labels, Frame(locate(image)), instances, place)
         else:
+            # An animal that nobody has labelled yet would be learned as background.
             labels.unlabelled.append(Frame(locate(image)))
+            unfinished += bool(instances)
+    if unfinished:
+        labels.notes.append(
+            f"{table.path}: {unfinished} frames are left out, since an individual in them is neither labelled nor "
+            "marked as hidden. Finish them with chainsdask label"
+        )
     labels.notes += locate.notes
     return labels
+
+
+def _unlabelled_parts(
+    pose: np.ndarray, individual: str, parts: Sequence[str], hidden: Sequence[tuple[str, str]] | None
+) -> tuple[int, ...]:
+    if hidden is None:
+        return ()
+    return tuple(i for i, part in enumerate(parts) if np.isnan(pose[i]).all() and (individual, part) not in hidden)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.core.errors import UsageError
-from chainsdask.io.labels.deeplabcut.pandas_hdf import read_stored_table
+from chainsdask.io.labels.deeplabcut.pandas_hdf import Key, read_stored_table
 from chainsdask.io.labels.text import LARGEST_NUMBER, Row, check_width, read_numbers, read_table, separator_of
 
 HDF_SUFFIXES = (".h5", ".hdf5")
 SCENE = "single"
 """DeepLabCut's name for the owner of the unique body parts, which belong to no animal."""
-_HEADERS = ("scorer", "individuals", "bodyparts", "coords")
+HEADERS = ("scorer", "individuals", "bodyparts", "coords")
 
 
 class Point(NamedTuple):
@@ -22,6 +22,11 @@ class Point(NamedTuple):
     scorer: str
     individual: str
     part: str
+
+
+class Column(NamedTuple):
+    point: Point
+    coordinate: str
 
 
 class Table(NamedTuple):
@@ -41,11 +46,6 @@ class Table(NamedTuple):
         return is_for_review or (self.has_likelihoods and not self.path.name.startswith("CollectedData"))
 
 
-class _Column(NamedTuple):
-    point: Point
-    coordinate: str
-
-
 def is_table(path: Path) -> bool:
     return (path.is_file() and path.suffix.lower() in HDF_SUFFIXES) or bool(separator_of(path, _is_header))
 
@@ -55,18 +55,23 @@ def load_table(path: Path) -> Table:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return len(cells) > 2 and not set(cells).isdisjoint(_HEADERS)
+    return len(cells) > 2 and not set(cells).isdisjoint(HEADERS)
+
+
+def read_csv_rows(path: Path) -> tuple[dict[str, Row], list[Row]]:
+    """The header's rows, by their names, and the others."""
+    rows = read_table(path, _is_header)
+    header = {row.cell(0).lower(): row for row in rows[: len(HEADERS)] if row.cell(0).lower() in HEADERS}
+    if "bodyparts" not in header or "coords" not in header:
+        raise UsageError(f"{path}: a DeepLabCut table needs rows that start with bodyparts and with coords")
+    return header, [row for row in rows if row.cell(0).lower() not in HEADERS]
 
 
 def _from_csv(path: Path) -> Table:
-    rows = read_table(path, _is_header)
-    header = {row.cell(0).lower(): row for row in rows[: len(_HEADERS)] if row.cell(0).lower() in _HEADERS}
-    if "bodyparts" not in header or "coords" not in header:
-        raise UsageError(f"{path}: a DeepLabCut table needs rows that start with bodyparts and with coords")
-    columns = _csv_columns(header)
-    positions = _positions(path, columns)
+    header, body = read_csv_rows(path)
+    columns = csv_columns(header)
+    positions = positions_of(path, columns)
     wanted = [position for pair in positions.values() for position in pair]
-    body = [row for row in rows if row.cell(0).lower() not in _HEADERS]
     check_width(path, body, len(columns))
     numbers = read_numbers(path, (Row(row.line, [row.cell(position) for position in wanted]) for row in body))
     return Table(
@@ -79,7 +84,7 @@ def _from_csv(path: Path) -> Table:
     )
 
 
-def _csv_columns(header: dict[str, Row]) -> list[_Column]:
+def csv_columns(header: dict[str, Row]) -> list[Column]:
     scorers = header.get("scorer", Row(0, []))
     individuals = header.get("individuals", Row(0, []))
     columns = []
@@ -92,19 +97,24 @@ def _csv_columns(header: dict[str, Row]) -> list[_Column]:
                 individuals.cell(position) or point.individual,
                 header["bodyparts"].cell(position) or point.part,
             )
-        columns.append(_Column(point, cell.lower()))
+        columns.append(Column(point, cell.lower()))
+    return columns
+
+
+def hdf_columns(path: Path, keys: Sequence[Key]) -> list[Column]:
+    columns = []
+    for key in keys:
+        if len(key) not in (3, 4):
+            raise UsageError(f"{path}: not a DeepLabCut table, whose columns have a scorer, bodyparts and coords")
+        scorer, *individual, part, coordinate = key
+        columns.append(Column(Point(scorer, "".join(individual), part), coordinate.lower()))
     return columns
 
 
 def _from_hdf(path: Path) -> Table:
     stored = read_stored_table(path)
-    columns = []
-    for key in stored.columns:
-        if len(key) not in (3, 4):
-            raise UsageError(f"{path}: not a DeepLabCut table, whose columns have a scorer, bodyparts and coords")
-        scorer, *individual, part, coordinate = key
-        columns.append(_Column(Point(scorer, "".join(individual), part), coordinate.lower()))
-    positions = _positions(path, columns)
+    columns = hdf_columns(path, stored.columns)
+    positions = positions_of(path, columns)
     values = stored.values[:, list(positions.values())]
     if (np.abs(values) >= LARGEST_NUMBER).any():
         raise UsageError(f"{path}: a coordinate is infinite, or too large to be in any picture")
@@ -118,7 +128,7 @@ def _from_hdf(path: Path) -> Table:
     )
 
 
-def _positions(path: Path, columns: Sequence[_Column]) -> dict[Point, tuple[int, int]]:
+def positions_of(path: Path, columns: Sequence[Column]) -> dict[Point, tuple[int, int]]:
     """The x and y columns of each point."""
     coordinates = {position: column for position, column in enumerate(columns) if column.coordinate in ("x", "y")}
     # Scorers matter only where they repeat each other's parts. Spreadsheets number a name that is dragged along a row.

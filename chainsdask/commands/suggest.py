@@ -12,8 +12,8 @@ from chainsdask.commands.options import Computing, Form, Option, StrPath, StrPat
 from chainsdask.core.errors import ChainsdaskError, UsageError
 from chainsdask.core.records import Frame
 from chainsdask.io import projects
-from chainsdask.io.drafts import DRAFTS
 from chainsdask.io.inputs import find_sources
+from chainsdask.io.labelling.scheme import listed_names
 from chainsdask.io.labels.deeplabcut import ProjectColumns, project_columns
 from chainsdask.io.naming import distinct_names
 from chainsdask.io.outputs import Outputs
@@ -52,7 +52,7 @@ def suggest(options: SuggestOptions) -> list[Path]:
     From images and videos, they are varied ones, and `parts` names what to label. From a run of parts, they are varied
     ones among those where it is least sure of `parts` (by default, of any), with its predictions as machine labels.
     """
-    paths, project, parts = as_paths(options.inputs), Path(options.out).absolute(), _part_names(options.parts)
+    paths, project, parts = as_paths(options.inputs), Path(options.out).absolute(), listed_names(options.parts)
     is_run = len(paths) == 1 and (paths[0] / "zarr.json").is_file()
     run = StoredRun(paths[0].absolute()) if is_run else None
     _check(options.count, project, parts, run)
@@ -79,19 +79,13 @@ def suggest(options: SuggestOptions) -> list[Path]:
     return list(chosen.values())
 
 
-def _part_names(given: Sequence[str] | str | None) -> list[str]:
-    if isinstance(given, str):
-        return [name.strip() for name in given.split(",") if name.strip()]
-    return list(given or [])
-
-
 def _check(count: int, project: Path, parts: Sequence[str], run: StoredRun | None) -> None:
     if count < 1:
         raise UsageError(f"--count {count}: give 1 or more")
-    is_empty = not project.exists() or (project.is_dir() and all(p.name.startswith(DRAFTS) for p in project.iterdir()))
-    if not is_empty and not any((project / name).exists() for name in (projects.FRAMES, projects.CONFIG, "videos")):
+    if not projects.can_be_project(project):
         raise UsageError(
-            f"{project}: neither empty nor a DeepLabCut project, so it is left alone; choose another --out"
+            f"{project}: not empty, a folder of videos or a DeepLabCut project, so it is left alone; "
+            "choose another --out"
         )
     columns = project_columns(project, "")
     if run is None and not parts and columns is None:
@@ -123,7 +117,7 @@ def _free_places(project: Path, frames: Sequence[Frame], sources: Mapping[str, S
         source = sources[frame.source]
         folder = project / projects.FRAMES / folders[source.recording]
         path = folder / (projects.still_name(Path(source.path)) if source.still else projects.frame_name(frame.number))
-        if not path.exists() and (source.still or not projects.has_frame(folder, frame.number)):
+        if not path.exists() and (source.still or not projects.saved_frame(folder, frame.number)):
             places.setdefault(path, frame)
     return {frame: path for path, frame in places.items()}
 

@@ -1,9 +1,11 @@
-"""Frames to label, written as a DeepLabCut project. No file that is already there is ever changed."""
+"""Frames to label, written as a DeepLabCut project. Nothing here changes a file that is already there."""
 
 import datetime
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,8 +15,10 @@ from PIL import ExifTags, Image
 from chainsdask.io.exports.deeplabcut import COORDS, NO_POINT, SCORER, individual_names, write_table
 from chainsdask.io.labels.deeplabcut import ProjectColumns
 from chainsdask.io.outputs import Outputs
+from chainsdask.io.paths import is_video
 
-CONFIG, FRAMES = "config.yaml", "labeled-data"
+CONFIG, FRAMES, VIDEOS = "config.yaml", "labeled-data", "videos"
+NEW_SCORER = "labeller"
 # What DeepLabCut's labelling tool shows.
 _SHOWN_SUFFIXES = (".png", ".jpg", ".jpeg")
 # DeepLabCut's name for the owner of landmarks that belong to no animal.
@@ -25,9 +29,18 @@ def frame_name(number: int) -> str:
     return f"img{number:06d}.png"
 
 
-def has_frame(folder: Path, number: int) -> bool:
-    """Under any number of leading zeros."""
-    return any((folder / f"img{number:0{digits}d}.png").exists() for digits in range(1, 9))
+def saved_frame(folder: Path, number: int) -> Path | None:
+    """The frame's image, under any number of leading zeros."""
+    paths = (folder / f"img{number:0{digits}d}.png" for digits in range(1, 9))
+    return next((path for path in paths if path.exists()), None)
+
+
+def can_be_project(folder: Path) -> bool:
+    """Whether it is a project already, or is new, or holds videos to make one of."""
+    if not folder.is_dir():
+        return not folder.exists()
+    names = [name for name in os.listdir(folder) if not name.startswith(".")]
+    return not names or any(name in (FRAMES, CONFIG, VIDEOS) or is_video(name) for name in names)
 
 
 def still_name(path: Path) -> str:
@@ -46,7 +59,7 @@ def image_bytes(image: np.ndarray, name: str, original: Path | None) -> bytes:
 
 def new_columns(parts: Sequence[str], individuals: int) -> ProjectColumns:
     """Those of a project that does not exist yet."""
-    return ProjectColumns("labeller", individual_names(individuals) if individuals > 1 else [], list(parts), [])
+    return ProjectColumns(NEW_SCORER, individual_names(individuals) if individuals > 1 else [], list(parts), [])
 
 
 def write_config(
@@ -57,15 +70,20 @@ def write_config(
     outputs: Outputs,
 ) -> None:
     """`recordings` are the videos' paths, with their width and height."""
-    config = {
+    config = new_config(project, columns.scorer) | config_entries(columns, skeleton)
+    config["video_sets"] = {path: video_entry(*size) for path, size in recordings.items()}
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    outputs.draft(project / CONFIG).write_text(text, encoding="utf-8")
+
+
+def new_config(project: Path, scorer: str) -> dict[str, Any]:
+    """The entries that DeepLabCut needs, whatever is labelled."""
+    return {
         "Task": project.name,
-        "scorer": columns.scorer,
+        "scorer": scorer,
         "date": datetime.date.today().strftime("%b%d"),
-        "multianimalproject": bool(columns.individuals),
         "project_path": str(project),
-        "video_sets": {path: {"crop": f"0, {width}, 0, {height}"} for path, (width, height) in recordings.items()},
-        "bodyparts": "MULTI!" if columns.individuals else columns.bodyparts,
-        "skeleton": [list(ends) for ends in skeleton],
+        "video_sets": {},
         "skeleton_color": "black",
         "pcutoff": 0.5,
         "dotsize": 8,
@@ -73,12 +91,24 @@ def write_config(
         "colormap": "rainbow",
         "iteration": 0,
     }
+
+
+def config_entries(columns: ProjectColumns, skeleton: Sequence[tuple[str, str]]) -> dict[str, Any]:
+    """The entries that say what is labelled."""
+    entries: dict[str, Any] = {
+        "multianimalproject": bool(columns.individuals),
+        "bodyparts": "MULTI!" if columns.individuals else columns.bodyparts,
+        "skeleton": [list(ends) for ends in skeleton],
+    }
     if columns.individuals:
-        config["individuals"] = columns.individuals
-        config["multianimalbodyparts"] = columns.bodyparts
-        config["uniquebodyparts"] = columns.unique_bodyparts
-    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    outputs.draft(project / CONFIG).write_text(text, encoding="utf-8")
+        entries["individuals"] = columns.individuals
+        entries["multianimalbodyparts"] = columns.bodyparts
+        entries["uniquebodyparts"] = columns.unique_bodyparts
+    return entries
+
+
+def video_entry(width: int, height: int) -> dict[str, str]:
+    return {"crop": f"0, {width}, 0, {height}"}
 
 
 def write_predictions(

@@ -20,6 +20,7 @@ from tornado.routing import Router
 from tornado.web import Application, RequestHandler
 
 _COOKIE = "chainsdask-token"
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
 
 class Guard:
@@ -47,6 +48,17 @@ class Guard:
 
     def _is_token(self, given: bytes) -> bool:
         return secrets.compare_digest(given, self.token.encode())
+
+
+class LoopbackGuard(Guard):
+    """For a server that changes files. Even with the token, a request must name this machine and be from its own page.
+
+    Any port will do, since an SSH tunnel may change it.
+    """
+
+    def admits(self, request: HTTPServerRequest) -> bool:
+        is_local = request.host_name in _LOOPBACK_NAMES
+        return is_local and not _is_from_another_site(request) and super().admits(request)
 
 
 def refuse(handler: RequestHandler) -> None:

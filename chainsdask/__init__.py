@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from chainsdask.commands.evaluate import evaluate
     from chainsdask.commands.explain import explain
     from chainsdask.commands.export import export
+    from chainsdask.commands.label import label
     from chainsdask.commands.overlay import overlay
     from chainsdask.commands.report import report
     from chainsdask.commands.run import run
@@ -50,6 +51,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "label",
     "load_model",
     "open_run",
     "overlay",

@@ -2,6 +2,7 @@
 
 SUMMARIES = {
     "demo": "Draw some figures, train on them, and show what the chains find.",
+    "label": "Label frames in the browser, with a model that learns as you go.",
     "train": "Train a model on labelled frames.",
     "detect": "Run a model over images and videos.",
     "track": "Follow objects from their boxes in a first frame.",

@@ -98,6 +98,8 @@ Overwrite = Annotated[
     bool, Option(Form.FLAG, help="replace the file that --out names, unless it is an input or holds labels")
 ]
 SourceGlob = Annotated[str | None, Option(Form.TEXT, "GLOB", "only the sources whose path or name matches")]
+Port = Annotated[int | None, Option(Form.INTEGER, "N", "serve the page on this port of 127.0.0.1")]
+NoBrowser = Annotated[bool, Option(Form.FLAG, help="only print the page's link")]
 RunFolder = Annotated[StrPath, Option(Form.PATH, "RUN", positional=True, in_job=False)]
 
 

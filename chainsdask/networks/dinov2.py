@@ -1,17 +1,19 @@
-"""A frozen vision transformer, DINOv2 (Oquab et al. 2023), as plain matrix products on its stored weights.
+"""A frozen vision transformer, DINOv2 (Oquab et al. 2023), run by ONNX Runtime from its stored weights.
 
-A transformer takes any subset of a picture's tokens, so only those that may show the subject are paid for. GELU is its
-tanh approximation, and position embeddings are resampled bicubically, as in the original.
+A transformer takes any subset of a picture's tokens, so only those that may show the subject are paid for. Position
+embeddings are resampled bicubically, as in the original.
 """
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from chainsdask.core.storable import Record
+from chainsdask.networks.graphs import INPUT, Graph
 from chainsdask.networks.perceptron import Linear
 
 _TOKEN_SIDE = 14
@@ -62,7 +64,7 @@ class Backbone(Record):
                 pixels = patches[down[y], across[x]].reshape(len(y), len(self.patch_embedding))
                 embedded = pixels @ self.patch_embedding
                 embedded += self._positions(len(down), len(across))[y, x]
-                transformed = self._transform(np.vstack([self.class_token, embedded]))
+                transformed = self._transform(np.vstack([self.class_token, embedded])[None])[0]
                 features[places[down[y], across[x]]] = transformed[1:]
         return features
 
@@ -71,50 +73,36 @@ class Backbone(Record):
         across = _resampling(len(self.position_embeddings), columns)
         return across @ np.tensordot(down, self.position_embeddings, 1)
 
-    def _transform(self, tokens: np.ndarray) -> np.ndarray:
-        for block in self.blocks:
-            tokens += block.projection(self._attention(block.query_key_value(_standardised(tokens))))
-            tokens += block.mlp_out(_gelu(block.mlp_in(_standardised(tokens))))
-        return _standardised(tokens) * self.final_gains + self.final_shifts
+    @functools.cached_property
+    def _transform(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From (1, n, width) embedded tokens to their features."""
+        graph = Graph()
+        width = self.class_token.shape[1]
+        heads = width // self.head_width
 
-    def _attention(self, query_key_value: np.ndarray) -> np.ndarray:
-        """softmax(Q K') V for each head, from (n, 3 width) to (n, width). Q already has its factor of 1 / sqrt(d)."""
-        queries, keys, values = np.split(query_key_value, 3, axis=1)
-        attended = np.empty(values.shape, np.float32)
-        for start in range(0, values.shape[1], self.head_width):
-            head = slice(start, start + self.head_width)
-            weights = keys[:, head] @ queries[:, head].T
-            weights -= weights.max(0)
-            np.maximum(weights, -30, out=weights)  # Keeps the products clear of slow, subnormal numbers.
-            np.exp(weights, out=weights)
-            attended[:, head] = weights.T @ values[:, head] / weights.sum(0)[:, None]
-        return attended
+        def linear(signal: str, weights: np.ndarray, biases: np.ndarray) -> str:
+            return graph.node("Add", graph.node("MatMul", signal, weights), biases)
+
+        def normalised(signal: str, *gains_and_shifts: np.ndarray) -> str:
+            factors = gains_and_shifts or (np.ones(width, np.float32),)
+            return graph.node("LayerNormalization", signal, *factors, epsilon=1e-6)
+
+        tokens = INPUT
+        for block in self.blocks:
+            signal = normalised(tokens)
+            thirds = zip(np.split(block.query_key_value.weights, 3, axis=1), np.split(block.query_key_value.biases, 3))
+            asked = [linear(signal, weights, biases) for weights, biases in thirds]
+            # The queries already have their factor of 1 / sqrt(head_width).
+            signal = graph.node("Attention", *asked, q_num_heads=heads, kv_num_heads=heads, scale=1.0)
+            tokens = graph.node("Add", tokens, linear(signal, block.projection.weights, block.projection.biases))
+            signal = graph.node("Gelu", linear(normalised(tokens), block.mlp_in.weights, block.mlp_in.biases))
+            tokens = graph.node("Add", tokens, linear(signal, block.mlp_out.weights, block.mlp_out.biases))
+        return graph.compiled(normalised(tokens, self.final_gains, self.final_shifts), (1, None, width))
 
 
 def _resampling(old: int, new: int) -> np.ndarray:
     """(new, old): bicubic interpolation as a matrix."""
     return cv2.resize(np.eye(old, dtype=np.float32), (old, new), interpolation=cv2.INTER_CUBIC)
-
-
-def _standardised(tokens: np.ndarray) -> np.ndarray:
-    """Layer normalisation, without its gains and shifts."""
-    centred = tokens - tokens.mean(1, keepdims=True)
-    variances = np.einsum("ij,ij->i", centred, centred) / tokens.shape[1]
-    centred /= np.sqrt(variances + np.float32(1e-6))[:, None]
-    return centred
-
-
-def _gelu(x: np.ndarray) -> np.ndarray:
-    """x (1 + tanh(0.7979 x + 0.0357 x^3)) / 2, in one buffer."""
-    result = x * x
-    result *= np.float32(0.0356774)
-    result += np.float32(0.7978846)
-    result *= x
-    np.tanh(result, out=result)
-    result += 1
-    result *= np.float32(0.5)
-    result *= x
-    return result
 
 
 def backbone_of(published: Mapping[str, np.ndarray]) -> Backbone:

@@ -25,14 +25,9 @@ class Perceptron(Record):
     layers: tuple[Linear, ...]
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """(n, inputs) to (n, outputs)."""
-        return self.activations(inputs)[-1]
-
-    def activations(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """Each layer's input, and then the output: h[i + 1] = max(h[i] W[i] + b[i], 0), but the last is linear."""
-        activations = [inputs]
-        for layer in self.layers[:-1]:
-            hidden = layer(activations[-1])
-            activations.append(np.maximum(hidden, 0, out=hidden))
-        activations.append(self.layers[-1](activations[-1]))
-        return activations
+        """(n, inputs) to (n, outputs): h[i + 1] = max(h[i] W[i] + b[i], 0), but the last layer is linear."""
+        *hidden, last = self.layers
+        for layer in hidden:
+            inputs = layer(inputs)
+            np.maximum(inputs, 0, out=inputs)
+        return last(inputs)

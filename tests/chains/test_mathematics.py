@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from chainsdask.chains import encoder_training, graph
+from chainsdask.chains import embedding, graph
 from chainsdask.chains.feature_bank import FeatureBank
 from chainsdask.chains.inference import R, best_chain, chain_weights
 from chainsdask.chains.objects.voting import object_peaks
@@ -155,32 +155,26 @@ def test_selection_keeps_the_features_whose_neighbours_predict_the_target(rng):
 
 
 @pytest.mark.parametrize("labelled_share", [1.0, 0.5])
-def test_the_network_s_gradient_equals_finite_differences(rng, labelled_share):
-    body, head = encoder_training.trainers_for(12, 128, 2, 3, rng)
+def test_the_encoder_s_loss_equals_the_plain_one(rng, labelled_share):
+    layers = embedding.initial_layers(12, 128, 2, 3, rng)
     inputs = rng.normal(size=(5, 12)).astype("f4")
     near = rng.random((5, 3)) < 0.5
     cells = rng.integers(7, size=(5, 2, 2))
+    offsets = np.sinh((cells - 3) / 1.25) / 3.6
+    offsets[0, 0], offsets[1, 1] = np.nan, 9
+    truths = cells @ [1, 7]
+    truths[0, 0] = truths[1, 1] = 49
     labelled = rng.random((5, 2)) < labelled_share
 
-    def loss():
-        outputs = inputs.astype(float)
-        for depth, layer in enumerate(body.network.layers):
-            outputs = (np.maximum(outputs, 0) if depth else outputs) @ layer.weights + layer.biases
-        embeddings, logits = outputs[:, :32], outputs[:, 32:]
-        (layer,) = head.network.layers
-        odds = 6 * embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True) @ layer.weights + layer.biases
-        odds = odds.reshape(5, 2, -1)
-        right = np.take_along_axis(odds, (cells @ [1, 7])[..., None], 2)[..., 0]
-        cell_losses = np.log(np.exp(odds).sum(2)) - right
-        logit_losses = np.logaddexp(0, logits) - near * logits
-        return (cell_losses + logit_losses[:, :2])[labelled].sum() + logit_losses[:, 2].sum()
-
-    encoder_training.set_gradients(body, head, inputs, cells.astype("f4"), near, labelled)
-    for trainer, step in ((body, 200), (head, 10)):
-        for i in np.argsort(-np.abs(trainer.gradients))[: 20 * step : step]:
-            before, losses = trainer.parameters[i], []
-            for change in (1e-3, -1e-3):
-                trainer.parameters[i] = before + change
-                losses.append(loss())
-            trainer.parameters[i] = before
-            assert trainer.gradients[i] == pytest.approx((losses[0] - losses[1]) / 2e-3, rel=0.05)
+    *body, head = layers
+    outputs = inputs.astype(float)
+    for depth, layer in enumerate(body):
+        outputs = (np.maximum(outputs, 0) if depth else outputs) @ layer.weights + layer.biases
+    embeddings, logits = outputs[:, :32], outputs[:, 32:]
+    odds = 6 * embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True) @ head.weights + head.biases
+    odds = odds.reshape(5, 2, -1)
+    cell_losses = np.log(np.exp(odds).sum(2)) - np.take_along_axis(odds, truths[..., None], 2)[..., 0]
+    logit_losses = np.logaddexp(0, logits) - near * logits
+    plain = (cell_losses + logit_losses[:, :2])[labelled].sum() + logit_losses[:, 2].sum()
+    found = embedding.loss(layers, embedding.Minibatch(inputs, offsets, near, labelled), 0)
+    assert found == pytest.approx(plain, rel=1e-4)

@@ -10,16 +10,14 @@ from chainsdask.chains.feature_bank import FeatureBank
 from chainsdask.chains.keypoints.extraction import Augmentation, AugmentedSubjects, Stream
 from chainsdask.chains.keypoints.limbs import LimbClassifier, LimbDescriptor, whole_limbs
 from chainsdask.core.storable import Record, in_memory, stacked
-from chainsdask.networks.trainer import (
-    BATCH_SIZE,
+from chainsdask.networks.descriptor_samples import (
     Samples,
-    Trainer,
     as_bytes,
+    for_plain_descriptors,
     minibatches,
     rows_for_moments,
     training_rows,
 )
-from chainsdask.training.calibration import logistic
 
 # Wider layers tell limbs apart better, and cost time on every pair of candidates.
 _HIDDEN_WIDTHS = (128, 64)
@@ -118,17 +116,14 @@ def fit_limbs(
     samples: Sequence[LimbSamples], parents: list[int], steps: int, left_out: Sequence[int]
 ) -> LimbClassifier:
     """By binary cross-entropy at each sample's own output, on those whose owners are not `left_out`."""
+    from chainsdask.networks.perceptron_training import fitted, own_output_loss, random_layers
+
     descriptors = training_rows([some.descriptors for some in samples], samples, left_out)
     parts = training_rows([some.parts for some in samples], samples, left_out)
     truths = training_rows([some.truths for some in samples], samples, left_out)
     mean = rows_for_moments(descriptors).mean(0)
     rng = np.random.default_rng(0)
-    trainer = Trainer((descriptors.shape[1], *_HIDDEN_WIDTHS, len(parents)), rng)
-    for batch in minibatches(descriptors, mean, steps, rng):
-        outputs = trainer.forward(batch.inputs)
-        taught = np.arange(BATCH_SIZE), parts[batch.rows]
-        gradient = np.zeros_like(outputs)
-        gradient[taught] = logistic(outputs[taught]) - truths[batch.rows]
-        trainer.backward(gradient)
-        trainer.step(batch.learning_rate)
-    return LimbClassifier(trainer.finished(mean), _DESCRIPTOR, parents)
+    start = random_layers((descriptors.shape[1], *_HIDDEN_WIDTHS, len(parents)), rng)
+    batches = ((inputs, parts[rows], truths[rows]) for rows, inputs in minibatches(descriptors, mean, rng))
+    network = for_plain_descriptors(fitted(start, own_output_loss, batches, steps), mean)
+    return LimbClassifier(network, _DESCRIPTOR, parents)

@@ -121,6 +121,9 @@ class TaskRunner(Protocol):
     def say(self, message: str) -> None:
         """Tell the user."""
 
+    def expect(self, seconds: float) -> None:
+        """Say that the rest of training usually takes so long on two cores. The runner allows for its own pace."""
+
 
 class Method(Protocol):
     def check(self, training_set: TrainingSet) -> object:
@@ -140,4 +143,7 @@ class InlineRunner:
         return [in_memory(task(*job)) for job in jobs]
 
     def say(self, message: str) -> None:
+        pass
+
+    def expect(self, seconds: float) -> None:
         pass

@@ -26,6 +26,8 @@ _TURNED_SHARE, _TURNED_DEGREES = 0.15, 45
 _MOST_COMPARED = 200
 # Mirrored poses pass if they are at most this many times as far from labelled ones as those are from each other.
 _MIRRORED_MISFIT = 1.5
+# A share of a pose's reach that is always allowed, since rigid poses lie so near each other that their ratio is noise.
+_EXACT_MISFIT = 0.015
 # The steadiest pair is among those seen at least this share as often as the pair that is seen most.
 _MOSTLY_SEEN = 0.8
 # In reference widths. A pose goes with no box that is further than the first from all its parts, and distances past the
@@ -182,7 +184,7 @@ def looks_right_mirrored(poses: np.ndarray, groups: np.ndarray, order: Sequence[
         return float(np.median(np.where(comparable, mean_gaps, np.inf).min(1)))
 
     mirrored = -labelled.conj()[:, list(order)]
-    return misfit(mirrored) <= _MIRRORED_MISFIT * misfit(labelled) + 1e-9
+    return misfit(mirrored) <= _MIRRORED_MISFIT * misfit(labelled) + _EXACT_MISFIT * np.nanmax(np.abs(labelled))
 
 
 def steadiest_pair(poses: np.ndarray) -> tuple[int, int] | None:

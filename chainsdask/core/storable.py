@@ -170,9 +170,10 @@ def restore(kind: type[_Record], fields: Fields, prefix: str = "") -> _Record:
     """The record that `flatten` gave these fields for. Its arrays are left where they are."""
     record = object.__new__(kind)
     vars(record)[_ORIGIN] = (fields, prefix)
+    hints = _type_hints(cast(Any, kind))
     for name, field_kind in _field_types(kind).items():
         # Python asks `__getattr__` only for what the class lacks, so an array with a default is read now.
-        is_left = field_kind is np.ndarray and not hasattr(kind, name) and prefix + name in fields
+        is_left = hints[name] is np.ndarray and not hasattr(kind, name) and prefix + name in fields
         if not is_left:
             vars(record)[name] = _restored(field_kind, fields, prefix + name)
     return record

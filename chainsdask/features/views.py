@@ -41,6 +41,10 @@ class View:
     def to_image(self, points: np.ndarray) -> np.ndarray:
         return (points - self._shift) @ self._linear / self.zoom**2
 
+    def after(self, first: "View") -> "View":
+        """This view of the picture that the `first` gives, as a view of the image."""
+        return View(composed(self.matrix, first.matrix), self.size)
+
     def shows_image(self, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Which of the view's points are on an image of `shape`, and not past its border."""
         x, y = self.to_image(points).T
@@ -71,6 +75,11 @@ class View:
             matrix[:, 2] += matrix[:, :2] @ (0.5, 0.5)
             matrix[:, :2] *= 2
         return cv2.warpAffine(image, matrix, self.size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def composed(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Of two (2, 3) affine transforms."""
+    return second @ np.vstack([first, (0, 0, 1)])
 
 
 def needs_halving(image: np.ndarray, zoom: float) -> bool:

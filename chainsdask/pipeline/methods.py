@@ -113,7 +113,9 @@ def _check_descriptor(training_set: TrainingSet) -> None:
 def fit(training_set: TrainingSet, reference: str | None, runner: TaskRunner) -> Fitted:
     """Train. With a `reference`, which is a part's name or a face, the model also learns to find that."""
     method = method_for(training_set.method, training_set.finds)
-    if reference is None and not training_set.needs_anchor:
+    # The default chains find individuals from their whole bodies. The paper's chains, and trees, need an anchor part.
+    finds_individuals = METHODS[training_set.method].has_efforts and not training_set.preset
+    if reference is None and (finds_individuals or not training_set.needs_anchor):
         return Fitted(method.train(training_set, runner))
     from chainsdask.chains.references.training import train_anchored
 

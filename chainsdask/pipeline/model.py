@@ -80,19 +80,33 @@ class Model:
         rows = call(self.rows, (as_rgb(np.asarray(image)), _reference_boxes(reference), Scan()))
         return table_of(rows, self.names)
 
-    def graph(self, image: ArrayLike, reference: ArrayLike | None = None) -> "FeatureGraph":
-        """S, A and D of a chains model of parts, for one image and its first reference."""
+    def graph(self, image: ArrayLike, reference: ArrayLike | None = None, individual: int = 0) -> "FeatureGraph":
+        """S, A and D of a chains model of parts, for one image and the `instance` of `predict` that is `individual`."""
+        from chainsdask.chains.individuals.detector import IndividualsDetector
         from chainsdask.chains.keypoints.detector import PartDetector
         from chainsdask.chains.keypoints.explanation import FeatureGraph
 
-        if not isinstance(self.detector, PartDetector):
+        detector = self.detector
+        if not isinstance(detector, PartDetector):
             raise UsageError(f"{self.path}: only a chains or star model of parts has a feature graph")
         check_references(self.header, self.path, reference is not None)
         picture = as_rgb(np.asarray(image))
+        if isinstance(detector, IndividualsDetector):
+            found = detector.individuals(picture, Scan())
+            _check_individual(individual, len(found))
+            return FeatureGraph(detector, picture, None, detector.crop_at(found[individual].alignment))
         references = self.references_in(picture, _reference_boxes(reference))
         if references is not None and not len(references):
             raise UsageError("this image has no reference for chains to start from")
-        return FeatureGraph(self.detector, picture, None if references is None else references[0])
+        _check_individual(individual, 1 if references is None else len(references))
+        return FeatureGraph(detector, picture, None if references is None else references[individual])
+
+
+def _check_individual(individual: int, count: int) -> None:
+    if not count:
+        raise UsageError("the model finds no individual in this image")
+    if not 0 <= individual < count:
+        raise UsageError(f"there is no individual {individual}: the model finds {count} in this image, counted from 0")
 
 
 def check_references(model: ModelHeader, path: StrPath, given: bool) -> None:

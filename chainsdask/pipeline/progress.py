@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import datetime
+import math
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskID, TextColumn
@@ -31,6 +33,8 @@ _SECONDS_BETWEEN_LINES = 10.0
 # status.json is written every second, so it lists only so many.
 _MOST_FAILURES = 100
 _MOST_INPUTS = 5000
+# In seconds. An estimate is no surer than this.
+_ROUNDED_TO = 5
 
 
 @dataclasses.dataclass
@@ -70,6 +74,16 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else str(datetime.timedelta(seconds=round(seconds)))
 
 
+class _TimeLeft(NamedTuple):
+    """Of a command that has many stages."""
+
+    end: float
+
+    def __str__(self) -> str:
+        seconds = _ROUNDED_TO * math.ceil((self.end - time.monotonic()) / _ROUNDED_TO)
+        return f"about {datetime.timedelta(seconds=seconds)} left in all" if seconds > 0 else "nearly done"
+
+
 class Progress:
     """With a `folder`, the state is saved there. `check` is called before each save, and may stop the command."""
 
@@ -92,6 +106,8 @@ class Progress:
         self._stage_start = 0.0
         self._bars = None if quiet else _terminal_bars()
         self._bar = TaskID(0)
+        self._time_left: _TimeLeft | None = None
+        self._whole_bar: TaskID | None = None
 
     def __enter__(self) -> "Progress":
         if self._bars:
@@ -102,7 +118,10 @@ class Progress:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._time_left = None
         if self._bars:
+            if self._whole_bar is not None:
+                self._bars.remove_task(self._whole_bar)
             self._bars.stop()
         self._warnings = []
         with contextlib.suppress(Exception):
@@ -150,6 +169,17 @@ class Progress:
         self._last_line = time.monotonic()
         self.advance(0)
 
+    def expect(self, seconds: float) -> None:
+        """The whole command should end in so long."""
+        self._time_left = _TimeLeft(time.monotonic() + seconds)
+        if self._bars:
+            if self._whole_bar is None:
+                self._whole_bar = self._bars.add_task(self._command, total=None, stage="")
+            self._bars.update(self._whole_bar, stage=self._time_left)
+
+    def _with_time_left(self, text: str) -> str:
+        return f"{text}; {self._time_left}" if self._time_left else text
+
     def advance(self, units: int = 1) -> None:
         stage = self._stages[-1]
         stage.done += units
@@ -158,7 +188,7 @@ class Progress:
             self._bars.update(self._bar, completed=stage.done, total=stage.total)
         elif stage.done >= stage.total or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(f"{stage.name}: {stage}")
+            self.say(self._with_time_left(f"{stage.name}: {stage}"))
 
     def fail(self, source: str, frame: int | None, reason: str) -> None:
         self._failure_count += 1
@@ -175,13 +205,16 @@ class Progress:
         if self.folder is None:
             return
         inputs = [InputStatus(source, done, total) for source, (done, total) in self.inputs.items()]
+        stages = [stage.status() for stage in self._stages]
+        if stages:
+            stages[-1] = dataclasses.replace(stages[-1], text=self._with_time_left(stages[-1].text))
         current = Status(
             command=self._command,
             state=state,
             error=str(error or ""),
             started=self._started,
             updated=time.time(),
-            stages=[stage.status() for stage in self._stages],
+            stages=stages,
             inputs=sorted(inputs, key=_under_way_first)[:_MOST_INPUTS],
             failed=self._failure_count,
             failures=self._failures,

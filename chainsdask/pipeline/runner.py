@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, cast, get_type_hints
@@ -23,6 +24,10 @@ _BY_CONTENT = {
     FrameReader: lambda reader: (str, (reader.picture,)),
     StoredBundle: lambda bundle: (str, (bundle.path.name,)),
 }
+# Work that goes this much faster than usual was stored already, and says nothing of the pace.
+_STORED_RATIO = 0.1
+# The pace starts as if so much work had taken its usual time. More makes it steadier, and slower to fit the cluster.
+_PRIOR_SECONDS = 20.0
 
 
 def digest_of(value: Any) -> str:
@@ -35,9 +40,27 @@ def digest_of(value: Any) -> str:
     return hashlib.sha256(buffer.getbuffer()).hexdigest()[:24]
 
 
+class Pace:
+    """How long this cluster takes, against what is usual, from one estimate of the work that is left to the next."""
+
+    def __init__(self) -> None:
+        self._taken = self._usual = _PRIOR_SECONDS
+        self._last: tuple[float, float] | None = None
+
+    def seconds_left(self, usual_left: float, now: float) -> float:
+        if self._last is not None:
+            usual_left_before, then = self._last
+            if now - then > _STORED_RATIO * (usual_left_before - usual_left) > 0:
+                self._taken += now - then
+                self._usual += usual_left_before - usual_left
+        self._last = (usual_left, now)
+        return usual_left * self._taken / self._usual
+
+
 class StoredRunner:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._pace = Pace()
         self.kept: set[Path] = set()
 
     def map(
@@ -64,6 +87,9 @@ class StoredRunner:
         for _ in self._session.cluster.run(progress, stage, _store, undone, len(undone), compiles):
             progress.advance()
         return [StoredBundle(path) for path in paths]
+
+    def expect(self, seconds: float) -> None:
+        self._session.progress.expect(self._pace.seconds_left(seconds, time.monotonic()))
 
     def say(self, message: str) -> None:
         self._session.progress.say(message)

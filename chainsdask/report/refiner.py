@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from chainsdask.networks.refiner.model import Pose, Refiner
+from chainsdask.networks.refiner.alignment import Pose
+from chainsdask.networks.refiner.model import Refiner
 from chainsdask.report.drawing import WHITE, Canvas, colour_of
 
 _DIMMED = 0.7

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from chainsdask.chains.individuals.finder import UNITS_A_LENGTH
 from chainsdask.core.catalogue import QUICK
 from chainsdask.core.survey import Survey
 from chainsdask.report.text import aligned, figure_rows, shown
@@ -12,6 +13,7 @@ _RIGHT_ENOUGH, _ENOUGH_LABELS = 0.8, 10
 # Up to about this many frames, more of any kind help.
 _ENOUGH_FRAMES = 50
 _LINE_WIDTH = 100
+_SAID_IN_WORDS = ("individuals", "missed", "extra")
 
 
 def verdict_text(header: ModelHeader, verbose: bool = False) -> str:
@@ -19,7 +21,8 @@ def verdict_text(header: ModelHeader, verbose: bool = False) -> str:
     if verbose:
         lines.append("Its settings, which --set NAME=VALUE overrides:")
         lines += [f"  {name:18}{shown(value)}" for name, value in header.chosen.items()]
-    lines += ["On frames that were kept aside:", aligned(figure_rows(header.validation))]
+    tabled = {key: value for key, value in header.validation.items() if key not in _SAID_IN_WORDS}
+    lines += ["On frames that were kept aside:", aligned(figure_rows(tabled))]
     if header.finds == "objects":
         lines.append(f"Suggested threshold: {header.threshold:.3f}")
     for title, sentences in verdict(header).items():
@@ -35,6 +38,7 @@ def verdict(header: ModelHeader) -> dict[str, str]:
     weak = _weak_parts(header, survey)
     return {
         "Accuracy": _accuracy(header, survey),
+        **({"Animals": _individuals(header)} if _finds_individuals(header) else {}),
         "Weak parts": "; ".join(f"{part} ({reason})" for part, reason in weak.items()) or "None.",
         "Headings": _headings(header, survey),
         "Sizes": _sizes(header, survey),
@@ -43,14 +47,27 @@ def verdict(header: ModelHeader) -> dict[str, str]:
     }
 
 
+def _finds_individuals(header: ModelHeader) -> bool:
+    return "individuals" in header.validation
+
+
+def _individuals(header: ModelHeader) -> str:
+    figures = header.validation
+    labelled, extra = figures["individuals"], figures["extra"]
+    return f"It found {labelled - figures['missed']} of the {labelled} in those frames, and {extra} that are not there."
+
+
 def _accuracy(header: ModelHeader, survey: Survey) -> str:
     error = header.validation["median_px"]
     _, length, _ = survey.lengths
     share = f", which is {error / length:.1%} of the subject's length" if length else ""
-    unit = "of the reference's width" if header.reference else "px"
+    tolerance = header.chosen["tolerance"]
+    reach = f"{tolerance:g} of the reference's width" if header.reference else f"{tolerance:g} px"
+    if _finds_individuals(header):
+        reach = f"{tolerance / UNITS_A_LENGTH:.0%} of that length"
     return (
         f"A typical point is {error:.1f} px off{share}. {header.validation['pck']:.0%} of points are right, meaning "
-        f"within {header.chosen['tolerance']:g} {unit}. Expect a little worse in new recordings."
+        f"within {reach}. Expect a little worse in new recordings."
     )
 
 
@@ -69,8 +86,13 @@ def _weak_parts(header: ModelHeader, survey: Survey) -> dict[str, str]:
 
 def _headings(header: ModelHeader, survey: Survey) -> str:
     rotation = header.chosen["rotation"]
-    if rotation >= 180:
+    if rotation >= 180 or _finds_individuals(header):
         return "Any."
+    if header.chosen.get("refine") and not header.reference:
+        return (
+            "Any, though the labels keep one way up, and other headings take several times as long to find. If the "
+            "subject is filmed from above and often turns, train with --set rotation=180."
+        )
     return (
         f"Only as in the labels, which face within {survey.widest_turn:.0f} degrees of one way, and {rotation:g} "
         "degrees more. If the subject is filmed from above and can turn, train with --set rotation=180."
@@ -82,7 +104,7 @@ def _sizes(header: ModelHeader, survey: Survey) -> str:
     labelled = f"The labelled subjects are {short:.0f} to {long:.0f} px long. " if long else ""
     if header.reference:
         return f"{labelled}It takes each subject's size from its reference."
-    if header.chosen.get("refine"):
+    if header.chosen.get("refine") or _finds_individuals(header):
         return f"{labelled}It looks for subjects of 0.4 to 2.5 times the labelled size."
     return f"{labelled}It finds only subjects of about the labelled size."
 

@@ -1,8 +1,9 @@
 """Subjects: the poses that a detector of parts learns from, each paired with its reference."""
 
+import itertools
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Subject:
     """What a backbone made of it, if the model has one."""
     unlabelled: tuple[int, ...] = ()
     """The parts that were never asked for, as against those that are hidden."""
+    neighbours: tuple[tuple[float, float], ...] = ()
+    """The middles of the other individuals in its frame."""
 
     @property
     def seed(self) -> int:
@@ -75,6 +78,7 @@ def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
     subjects = []
     for number, example in enumerate(examples):
         points = poses.posed(example.instances)
+        middles = [tuple(np.nanmean(pose, 0).tolist()) for pose in points]
         unlabelled = tuple(sorted({part for instance in example.instances for part in instance.unlabelled}))
         pairs: list[tuple[np.ndarray, np.ndarray | None]]
         if example.references is not None:
@@ -86,8 +90,16 @@ def subjects_of(examples: Sequence[Example], parts: int) -> list[Subject]:
         else:
             pairs = [(np.full((parts, 2), np.nan), None)]
         for pose, reference in pairs:
-            subjects.append(Subject(example.read, pose, reference, example.group, number, unlabelled=unlabelled))
+            subject = Subject(example.read, pose, reference, example.group, number, unlabelled=unlabelled)
+            others = tuple(middle for other, middle in zip(points, middles) if other is not pose)
+            subjects.append(replace(subject, neighbours=others))
     return subjects
+
+
+def images_of(subjects: Sequence[Subject]) -> Iterator[np.ndarray]:
+    """Each subject's frame. Subjects that follow each other in one frame share one reading of it."""
+    for read, of_frame in itertools.groupby(subjects, lambda subject: subject.read):
+        yield from itertools.repeat(read(), len(list(of_frame)))
 
 
 def placed(subjects: Sequence[Subject]) -> np.ndarray:

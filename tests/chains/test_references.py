@@ -21,16 +21,20 @@ def crowd(data):
     return data / "crowd-train.json", data / "crowd-test.json"
 
 
-def test_close_individuals_each_get_their_own_hand(crowd, where, tmp_path, capsys):
+def test_close_individuals_each_get_their_own_hand(crowd, where, tmp_path):
     settings = SMALL_PARTS | {"rows": 40_000, "views": 600, "steps": 600}
-    chains = chainsdask.train(crowd[0], tmp_path / "chains", settings=settings, **where | {"quiet": False})
-    assert "several individuals in a frame, so each is found from its head" in capsys.readouterr().err
+    chains = chainsdask.train(crowd[0], tmp_path / "chains", reference="head", settings=settings, **where)
     star = chainsdask.train(crowd[0], tmp_path / "star", method="star", reference="head", settings=settings, **where)
     runs = [chainsdask.detect(model, crowd[1], model.path.with_suffix(".run"), **where) for model in (chains, star)]
     assert runs[0].table().groupby("source")["instance"].nunique().tolist() == [3] * 16
     hands = [chainsdask.evaluate(run.path, crowd[1], **where)["unseen"]["parts"]["hand"]["pck"] for run in runs]
     assert hands[0] >= 0.9
     assert hands[0] > hands[1] + 0.1
+
+
+def test_a_tree_of_several_individuals_chooses_an_anchor(crowd, where, tmp_path, capsys):
+    chainsdask.train(crowd[1], tmp_path, method="tree", **where | {"quiet": False})
+    assert "several individuals in a frame, so each is found from its head" in capsys.readouterr().err
 
 
 def test_a_found_reference_follows_the_subject_s_size(data, where, tmp_path, rng):

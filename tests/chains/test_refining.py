@@ -8,11 +8,12 @@ import chainsdask
 from chainsdask import UsageError
 from chainsdask.core.method import Scan
 from chainsdask.core.records import Frame, points_of
+from chainsdask.features.views import view_of
 from chainsdask.io.frames import read_frame
-from chainsdask.networks.refiner import training as refiner_training
-from chainsdask.networks.refiner.model import Pose
+from chainsdask.networks.refiner.alignment import Pose
+from chainsdask.networks.unet import training as unet_training
 from chainsdask.report.refiner import refiner_panels
-from chainsdask.training import synthetic
+from chainsdask.training import arenas, synthetic
 from tests.support import SMALL_PARTS
 
 SETTINGS = SMALL_PARTS | {"scale": 24, "rows": 6000, "refine": True, "crops": 2500}
@@ -40,6 +41,27 @@ def test_subjects_of_other_sizes_are_found(model, rng, size):
     assert (errors_of(model, scenes) < size * synthetic.FACE / 3).mean() >= 0.9
 
 
+def facing_right(rng):
+    image = synthetic.backdrop(rng, 240, 200)
+    body = arenas.Body(complex(*rng.uniform(60, 140, 2)), rng.normal(0, 0.1), rng.normal(0, 0.4), 70, 0)
+    arenas.draw_animal(image, body)
+    return synthetic.Scene(image, np.array([[0.0, 0, 9, 9]]), body.pose[None])
+
+
+def test_an_animal_from_above_is_found_at_any_heading_though_all_labels_face_one_way(where, tmp_path, rng):
+    labels = arenas.save_animals([facing_right(rng) for _ in range(30)], tmp_path / "labels.json")
+    settings = {"views": 400, "steps": 400, "rows": 6000, "context": 1, "crops": 2000}
+    model = chainsdask.train(labels, tmp_path / "model", settings=settings, **where)
+    assert model.chosen["rotation"] < 90
+    errors = []
+    for degrees in range(0, 360, 20):
+        scene = facing_right(rng)
+        view = view_of(scene.image.shape, 1, degrees=degrees)
+        found = model.predict(view.render(scene.image))[["x", "y"]].to_numpy()
+        errors.append(np.linalg.norm(found - view.from_image(scene.poses[0]), axis=1).max())
+    assert np.mean(np.array(errors) < 5) >= 0.9
+
+
 def test_a_covered_part_and_an_empty_frame_score_low(model, rng):
     seen, covered = [], []
     for scene in (synthetic.people(rng, decoys=0) for _ in range(20)):
@@ -59,7 +81,7 @@ def test_a_video_is_refined_and_linked_on_the_cluster(model, film, where, tmp_pa
 
 def test_the_chains_choice_is_a_runner_up_where_it_is_overruled(model, rng, monkeypatch):
     image = synthetic.people(rng, decoys=0).image
-    rough = model.detector.rough_pose(image, None)
+    rough = model.graph(image).rough
     moved = Pose(rough.points + np.array([[0], [60]]), np.ones(2))
     monkeypatch.setattr(model.detector.refiner, "refine", lambda image, rough: moved)
     heads, hands = points_of(model.rows(image, None, Scan(candidates=3))).reshape(2, 3, 2)
@@ -69,7 +91,7 @@ def test_the_chains_choice_is_a_runner_up_where_it_is_overruled(model, rng, monk
 
 def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):
     image, detector = read_frame(Frame(str(data / "alone-test/0000.png"))), model.detector
-    rough = detector.rough_pose(image, None)
+    rough = model.graph(image).rough
     heat, _ = refiner_panels(image, rough, detector.refiner, model.names, 1, 400)
     view = detector.refiner.model.template.view(detector.refiner.sightings(image, rough)[-1].alignment)
     x, y = (view.from_image(rough.points[1]) * 400 / max(view.size)).astype(int)
@@ -79,19 +101,19 @@ def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):
 
 
 def test_training_resumes_from_the_stretches_that_it_has_stored(data, where, tmp_path, monkeypatch):
-    monkeypatch.setattr(refiner_training, "_STEPS_A_TASK", 10)
+    monkeypatch.setattr(unet_training, "_PICTURES_A_TASK", 40)
     settings = SETTINGS | {"views": 64, "steps": 50, "rows": 2000, "crops": 100}
 
     def train(name):
         return chainsdask.train(data / "alone-test.json", tmp_path / name, settings=settings, **where)
 
     with monkeypatch.context() as patch:
-        patch.setattr("chainsdask.chains.keypoints.refining.HeldOutPoses", None)
+        patch.setattr("chainsdask.chains.keypoints.refining.Pose", None)
         with pytest.raises(TypeError):
             train("stopped")
-    min(tmp_path.glob("stopped/work/train_stretch-*/state/c.0.0")).write_bytes(b"")
+    min(tmp_path.glob("stopped/work/train_stretch-*/of_courses.0.state/c.0")).write_bytes(b"")
     resumed = train("stopped")
-    stages = [stage for stage in chainsdask.status(resumed.path)["stages"] if "train the refiner" in stage["name"]]
+    stages = [stage for stage in chainsdask.status(resumed.path)["stages"] if "train the networks" in stage["name"]]
     assert sum(stage["total"] - stage["resumed"] for stage in stages) == 1 < len(stages)
     assert resumed.digest == train("whole").digest
 

@@ -1,6 +1,8 @@
 """A trained chains model of parts, and detecting with it."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,19 +10,22 @@ import numpy as np
 
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.feature_bank import FeatureBank
+from chainsdask.chains.individuals.finder import IndividualFinder
 from chainsdask.chains.keypoints.cues import Scorer
 from chainsdask.chains.keypoints.estimate import Estimate, Evidence, estimate_of, gather_evidence
 from chainsdask.chains.keypoints.features import KeypointFeaturizer, SubjectFeatures, Window
 from chainsdask.chains.keypoints.limbs import LimbClassifier
 from chainsdask.chains.keypoints.proposer import RegionProposer
+from chainsdask.chains.keypoints.rows import chosen_pose, with_answer
 from chainsdask.chains.keypoints.springs import Springs
 from chainsdask.chains.params import InferenceParams
 from chainsdask.core import poses
 from chainsdask.core.method import Scan
-from chainsdask.core.records import DETECTION, point_rows, points_of
+from chainsdask.core.records import DETECTION, point_rows
 from chainsdask.core.storable import Record
 from chainsdask.features.views import View, view_of
-from chainsdask.networks.refiner.model import Pose, Refiner, RefinerModel
+from chainsdask.networks.refiner.alignment import Pose, certainty
+from chainsdask.networks.refiner.model import Refiner, RefinerModel
 from chainsdask.training.calibration import probabilities
 from chainsdask.training.subjects import reference_width
 
@@ -32,6 +37,12 @@ _LEAST_SHOWING = 0.75
 _OTHER_ZOOMS = (0.65, 0.43, 1.55, 2.3)
 # A pose is doubtful if its best third of parts score less than this. Higher mends more, and makes more frames slow.
 _SURE_POSE = 0.7
+# If the labels keep one way up, it is also sought at these headings, in degrees: from above, it can turn.
+_OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
+# Where the refiner's presence is this much, the chains are given a second look, at the very heading and size.
+_PROMISING = 0.15
+# In lengths: room around the refiner's crop, for that look.
+_ROOM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +58,8 @@ class KeypointModel(Record):
     tolerance: float
     """The error that scores speak of: in reference widths, or in pixels if there is no reference."""
     refiner: RefinerModel | None
+    finder: IndividualFinder | None
+    """If it finds several individuals by itself. `IndividualsDetector` then detects with it."""
 
 
 class Examination(NamedTuple):
@@ -57,6 +70,16 @@ class Examination(NamedTuple):
     estimate: Estimate
 
 
+class AlignedCrop(NamedTuple):
+    """A picture in which a subject lies as the labelled ones did."""
+
+    view: View
+    reference: np.ndarray | None
+    """In the view's picture."""
+    order: np.ndarray
+    """(parts,) the part of the picture that each of the image's is."""
+
+
 class PartDetector:
     def __init__(self, model: KeypointModel) -> None:
         """The model must be in memory."""
@@ -65,61 +88,74 @@ class PartDetector:
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         if references is None:
-            return self._at_any_size(image, scan.candidates).ravel()
+            return self._anywhere(image, scan.candidates).ravel()
         rows = [np.empty(0, DETECTION)]
         for instance, reference in enumerate(references):
-            rows.append(self._refined(image, self._rows(image, reference, scan.candidates)).ravel())
+            rows.append(self._refined(image, self.chain_rows(image, reference, scan.candidates)).ravel())
             rows[-1]["instance"] = instance
         return np.concatenate(rows)
 
     def rough_pose(self, image: np.ndarray, reference: np.ndarray | None) -> Pose:
-        """The chains' own answer."""
-        return _chosen_pose(self._rows(image, reference, 1))
+        """The chains' own answer. `FeatureGraph.rough` has it for every kind of model of parts."""
+        return chosen_pose(self.chain_rows(image, reference, 1))
 
-    def _at_any_size(self, image: np.ndarray, most: int) -> np.ndarray:
-        first = self._refined(image, self._rows(image, None, most))
-        if self.refiner is None or _certainty(first) >= _SURE_POSE or np.isnan(first["x"]).all():
+    def _anywhere(self, image: np.ndarray, most: int) -> np.ndarray:
+        """The first sure pose, or else the first."""
+        rows = self.chain_rows(image, None, most)
+        first = self._refined(image, rows)
+        if self.refiner is None or _is_sure(first) or np.isnan(first["x"]).all():
             return first
-        _, length, _ = self.refiner.model.template.lengths
-        middle = poses.median(_chosen_pose(first).points)
+        return next(filter(_is_sure, self._second_tries(image, rows, self.refiner, most)), first)
+
+    def _second_tries(self, image: np.ndarray, first: np.ndarray, refiner: Refiner, most: int) -> Iterator[np.ndarray]:
+        """At other sizes and headings. The `first` rows are the chains' own."""
+        template = refiner.model.template
+        _, length, _ = template.lengths
+        crop = template.reframed(length, _ROOM)
+        views = self._other_views(image, poses.median(chosen_pose(first).points), length)
+        for rows in itertools.chain([first], (self.chain_rows(image, None, most, view) for view in views)):
+            rough = chosen_pose(rows)
+            if np.isnan(rough.points).all():
+                continue
+            sightings = refiner.ensemble.sightings(image, template.fit(*rough), turning=rows is first)
+            yield with_answer(rows, refiner.answer(rough, sightings))
+            if sightings[-1].presence > _PROMISING:
+                alignment = sightings[-1].realigned()
+                aligned = AlignedCrop(crop.view(alignment), None, crop.order(alignment))
+                yield self._refined(image, self.rows_in(aligned, image, most))
+
+    def _other_views(self, image: np.ndarray, first_guess: np.ndarray, length: float) -> Iterator[View]:
         for zoom in _OTHER_ZOOMS:
             # Enlarging the whole frame would cost too much, and a small subject draws the first guess to itself.
-            view = view_of(image.shape, zoom) if zoom < 1 else view_of(image.shape, zoom, middle, 1.5 * length)
-            rows = self._refined(image, self._rows_through(view, image, most))
-            if _certainty(rows) >= _SURE_POSE:
-                return rows
-        return first
+            yield view_of(image.shape, zoom) if zoom < 1 else view_of(image.shape, zoom, first_guess, 1.5 * length)
+        if self.model.featurizer.config.rotation <= 90:
+            window = self.model.proposer.window(image) if self.model.proposer else None
+            for degrees in _OTHER_HEADINGS:
+                yield view_of(image.shape, 1, *(window or ()), degrees=degrees)
 
-    def _rows_through(self, view: View, image: np.ndarray, most: int) -> np.ndarray:
-        rows = self._rows(view.render(image), None, most)
-        points = view.to_image(points_of(rows.ravel())).reshape(*rows.shape, 2)
-        rows["x"], rows["y"] = points[..., 0], points[..., 1]
+    def rows_in(self, crop: AlignedCrop, image: np.ndarray, most: int) -> np.ndarray:
+        """The chains' (parts, up to `most`) rows, in the image's own places and order."""
+        rows = self.chain_rows(image, crop.reference, most, crop.view)[crop.order]
+        rows["label"] = np.arange(len(rows))[:, None]
         return rows
 
     def _refined(self, image: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The (parts, candidates) rows, with the refiner's answer in place of each part's chosen candidate."""
-        if self.refiner is None:
-            return rows
-        rough = _chosen_pose(rows)
-        points, scores = self.refiner.refine(image, rough)
-        # Where the refiner overrules the chains, their choice is the first runner-up, for linking to fall back on.
-        overruled = np.linalg.norm(points - rough.points, axis=1) > rows["tolerance"][:, 0]
-        rows[overruled, 1:] = rows[overruled, :-1]
-        chosen = rows[:, 0]
-        chosen["x"], chosen["y"] = points.T
-        chosen["score"] = scores
-        return rows
+        return with_answer(rows, self.refiner.refine(image, chosen_pose(rows))) if self.refiner else rows
 
-    def examine(self, image: np.ndarray, reference: np.ndarray | None) -> Examination:
+    def examine(self, image: np.ndarray, reference: np.ndarray | None, through: View | None = None) -> Examination:
+        """`through` a view, the chains see only its picture, in which the reference lies. They answer in the image."""
         model = self.model
-        window = model.proposer.window(image) if model.proposer else None
-        features, evidence = self._search(image, reference, window)
+        picture = image if through is None else through.render(image)
+        window = model.proposer.window(picture) if model.proposer else None
+        features, evidence = self._search(picture, reference, window)
         if window is not None and (evidence.logits > 0).any(0).mean() < _LEAST_SHOWING:
-            features, evidence = self._search(image, reference, None)
+            features, evidence = self._search(picture, reference, None)
         score_limbs = functools.partial(model.limbs.logits, features) if model.limbs else None
         estimate = estimate_of(evidence, model.bank, model.springs, model.params, reference is not None, score_limbs)
         if model.limbs and model.params.settle:
             estimate = estimate.moved(model.limbs.settling_steps(features, estimate.pose))
+        if through is not None:
+            features.view = features.view.after(through)
         return Examination(features, evidence, estimate)
 
     def _search(
@@ -128,9 +164,11 @@ class PartDetector:
         features = self.model.featurizer.of_image(image, reference, window)
         return features, gather_evidence(features, self.model.encoder, self.model.bank)
 
-    def _rows(self, image: np.ndarray, reference: np.ndarray | None, most: int) -> np.ndarray:
+    def chain_rows(
+        self, image: np.ndarray, reference: np.ndarray | None, most: int, through: View | None = None
+    ) -> np.ndarray:
         """(parts, up to `most`): each part's chosen candidate, and then the others from the highest."""
-        features, evidence, estimate = self.examine(image, reference)
+        features, evidence, estimate = self.examine(image, reference, through)
         part_count, candidate_count = estimate.candidates.heights.shape
         parts = np.arange(part_count)[:, None]
         is_runner_up = np.arange(candidate_count) != estimate.chosen[:, None]
@@ -138,17 +176,12 @@ class PartDetector:
         places = features.to_image(estimate.candidates.places[parts, shown]).reshape(-1, 2)
         cues = self.model.scorer.config.cues(evidence, estimate, self.model.springs.parents)
         scores = probabilities(cues[parts, shown], parts, self.model.scorer.curve).ravel()
-        rows = point_rows(0, places, scores, self.model.tolerance * reference_width(reference))
+        tolerance = self.model.tolerance * reference_width(reference)
+        rows = point_rows(0, places, scores, tolerance if through is None else tolerance / through.zoom)
         rows["score"][np.isnan(rows["x"])] = 0
         rows["label"] = parts.repeat(shown.shape[1])
         return rows.reshape(shown.shape)
 
 
-def _chosen_pose(rows: np.ndarray) -> Pose:
-    return Pose(points_of(rows[:, 0]), rows["score"][:, 0].astype(float))
-
-
-def _certainty(rows: np.ndarray) -> float:
-    """Of the best parts alone, since many may be hidden."""
-    scores = np.sort(rows["score"][:, 0])
-    return float(scores[-max(len(scores) // 3, 2) :].mean())
+def _is_sure(rows: np.ndarray) -> bool:
+    return certainty(rows["score"][:, 0]) >= _SURE_POSE

@@ -20,7 +20,6 @@ from chainsdask.core.method import InlineRunner, TaskRunner
 from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change
 from chainsdask.features.extractor import StoredExtractor
-from chainsdask.training.crops import SLIGHT_ROTATION
 from chainsdask.training.subjects import Subject, radius_holding, split_subjects
 from chainsdask.training.tuning import Trial, Tuner, values_of
 
@@ -92,22 +91,20 @@ def tune_features(
     config = tuner.improve(config, [values_of("context", 1, 2)], _MARGIN)
     groups = [
         values_of("scale", round(config.scale / 1.4, 2)),
-        values_of("rotation", SLIGHT_ROTATION if config.rotation > 90 else 25.0),
         values_of("mirror", None),
     ]
+    # Fewer headings are never tried: held-out frames may well face as few ways as the rest, and new ones will not.
+    if config.rotation <= 90:
+        groups.append(values_of("rotation", 25.0))
     if config.referenced:
         groups.append(values_of("radius", radius_holding(0.9, subjects)))
     return tuner.improve(config, groups, _MARGIN)
 
 
 def _try_config(miniature: _Miniature, config: KeypointFeatureConfig) -> Trial:
-    # Mirrored and turned views are extra, as they are in full. Sharing a miniature's budget would count against them.
+    # Mirrored views are extra, as they are in full. Sharing a miniature's budget would count against them.
     start = miniature.start.config
-    share = 1.0
-    if start.mirror and config.mirror is None:
-        share /= 2
-    if config.rotation < 90 < start.rotation:
-        share /= 4
+    share = 0.5 if start.mirror and config.mirror is None else 1.0
     views = max(round(miniature.budget.views * share), 32)
     budget = dataclasses.replace(miniature.budget, views=views, rows=round(miniature.budget.rows * share))
     bank_views = budget.rows // config.searched_features(len(miniature.fitted[0].points))

@@ -1,21 +1,23 @@
 """The chains and star methods for parts. Training is imported late, so that detection does not wait for it."""
 
+from chainsdask.chains.individuals.detector import IndividualsDetector
+from chainsdask.chains.keypoints import settings
 from chainsdask.chains.keypoints.detector import KeypointModel, PartDetector
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.storable import Packed
 
 
 def check(training_set: TrainingSet) -> None:
-    from chainsdask.chains.keypoints import training
-
-    training.check(training_set)
+    settings.check(training_set)
 
 
 def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
-    from chainsdask.chains.keypoints import training
+    from chainsdask.chains.individuals import training as of_several
+    from chainsdask.chains.keypoints import training as of_one
 
-    return training.train(training_set, runner)
+    return (of_several if training_set.needs_anchor else of_one).train(training_set, runner)
 
 
 def load(model: Packed) -> PartDetector:
-    return PartDetector(model.unpack(KeypointModel))
+    unpacked = model.unpack(KeypointModel)
+    return IndividualsDetector(unpacked) if unpacked.finder else PartDetector(unpacked)

@@ -46,7 +46,9 @@ def fit_proposer(
         return ProposerFit(None)
 
     scale = max(extent / _BODY_LENGTH, _LEAST_COARSENING * config.scale)
-    coarse = KeypointFeaturizer(dataclasses.replace(config, scale=scale, context=0), featurizer.extractors)
+    # It learns every heading, so that the chains know where to try other headings than the labelled ones.
+    coarse_config = dataclasses.replace(config, scale=scale, context=0, rotation=180.0)
+    coarse = KeypointFeaturizer(coarse_config, featurizer.extractors)
     subjects = evenly(fitted, _VIEWS // _FEWEST_VIEWS_PER_SUBJECT)
     samples = extract_samples(AugmentedSubjects(subjects, coarse, _VIEWS // len(subjects), relight=True), None)
     proposer = RegionProposer(coarse, fit_encoder([samples], _ENCODER), _BODY_LENGTH, radius=0.0)

@@ -14,6 +14,7 @@ from chainsdask.core import poses
 from chainsdask.core.poses import as_complex
 from chainsdask.core.storable import Record
 from chainsdask.features.views import View
+from chainsdask.networks.unet.architecture import SIDE_MULTIPLE
 
 # In lengths. No part is trusted to be steadier than this, or two close parts would decide the whole fit.
 _LEAST_SPREAD = 0.04
@@ -29,12 +30,24 @@ _LEVEL_ANGLE = math.radians(12)
 _HELD_SHARE, _ROOM = 0.98, 0.12
 # Fits are kept within this ratio of the labelled lengths, since a pose of stray points can have any length.
 _LENGTH_MARGIN = 3.0
-# A crop enlarges its frame by no more than this, which would show nothing new, unless it would be under this area.
-_MOST_ENLARGEMENT, _LEAST_AREA = 1.2, 96 * 96
+# A network's crop has about this many pixels at the least.
+_LEAST_AREA = 96 * 96
 _MOST_POSES = 500
-SIDE_MULTIPLE = 16
-"""The network halves a crop four times."""
+# With no mirror order, poses are flipped only if this share of the labelled ones are. Fewer may be wrong labels.
+_LEAST_FLIPPED_SHARE = 0.03
 _FEWEST_MULTIPLES = 3
+
+
+class Pose(NamedTuple):
+    points: np.ndarray
+    """(parts, 2) in the image; NaN where there is no guess."""
+    scores: np.ndarray
+    """(parts,) from 0 to 1."""
+
+
+def certainty(scores: np.ndarray) -> float:
+    """Of a pose, from its best third of parts alone, since many may be hidden."""
+    return float(np.sort(scores)[-max(len(scores) // 3, 2) :].mean())
 
 
 class Alignment(NamedTuple):
@@ -43,6 +56,15 @@ class Alignment(NamedTuple):
     factor: complex
     shift: complex
     flipped: bool
+
+    @property
+    def length(self) -> float:
+        return abs(self.factor)
+
+    @property
+    def centre(self) -> np.ndarray:
+        """(2,) in the image."""
+        return np.array([-self.shift.real if self.flipped else self.shift.real, self.shift.imag])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +79,8 @@ class Template(Record):
     """Which part each becomes in a flipped pose."""
     lengths: tuple[float, float, float]
     """The least, the usual and the most length of a pose, in pixels."""
+    flips: bool = True
+    """Whether a pose may be flipped to fit. If the sides are not known, that would mistake left for right."""
     corner: tuple[float, float] = (0.0, 0.0)
     """The crop's top-left, in lengths."""
     zoom: float = 1.0
@@ -68,11 +92,12 @@ class Template(Record):
         pose = as_complex(points)
         weights = np.where(np.isfinite(pose), weights + 1e-6, 0)
         pose = np.nan_to_num(pose)
-        order = list(self.flip_order)
         misfit, factor, shift = self._similarity(pose, weights)
-        flipped_misfit, flipped_factor, flipped_shift = self._similarity(-pose[order].conj(), weights[order])
-        if flipped_misfit < _FLIPPED_MISFIT * misfit:
-            return Alignment(flipped_factor, flipped_shift, flipped=True)
+        if self.flips:
+            order = list(self.flip_order)
+            flipped_misfit, flipped_factor, flipped_shift = self._similarity(-pose[order].conj(), weights[order])
+            if flipped_misfit < _FLIPPED_MISFIT * misfit:
+                return Alignment(flipped_factor, flipped_shift, flipped=True)
         return Alignment(factor, shift, flipped=False)
 
     def _similarity(self, pose: np.ndarray, trust: np.ndarray) -> tuple[float, complex, complex]:
@@ -117,6 +142,40 @@ class Template(Record):
             matrix[:, 0] *= -1
         return View(matrix, self.size)
 
+    def order(self, alignment: Alignment) -> np.ndarray:
+        """(parts,) which of the image's parts the crop has in each position, and the other way round."""
+        return np.array(self.flip_order) if alignment.flipped else np.arange(len(self.flip_order))
+
+    def around(
+        self, points: np.ndarray, mirror: tuple[int, ...] | None, change: complex = 1, step: complex = 0
+    ) -> tuple[View, np.ndarray]:
+        """The crop of a labelled pose or, with a `mirror` order, of its mirror image; and which part is where in it.
+
+        The fit's factor is multiplied by `change`, and it is moved by `step` lengths.
+        """
+        order = np.arange(len(points)) if mirror is None else np.array(mirror)
+        across = 1 if mirror is None else -1
+        fit = self.fit(points[order] * (across, 1), np.ones(len(points)))
+        view = self.view(Alignment(fit.factor * change, fit.shift + step * fit.length, fit.flipped))
+        return View(view.matrix * (across, 1, 1), view.size), order[self.order(fit)]
+
+    def for_network(self, most_zoom: float, most_area: int) -> "Template":
+        """With a crop of sides that a network can take, and of about `most_zoom` pixels to a usual frame's, at most."""
+        extent = np.array(self.size) / self.zoom
+        _, usual_length, _ = self.lengths
+        area = min(max(extent.prod() * (usual_length * most_zoom) ** 2, _LEAST_AREA), most_area)
+        multiples = np.rint(extent * math.sqrt(area / extent.prod()) / SIDE_MULTIPLE)
+        size = np.maximum(multiples, _FEWEST_MULTIPLES) * SIDE_MULTIPLE
+        zoom = float((size / extent).min())
+        left, top = (self.corner + (extent - (size - 1) / zoom) / 2).tolist()
+        return dataclasses.replace(self, corner=(left, top), zoom=zoom, size=(int(size[0]), int(size[1])))
+
+    def reframed(self, zoom: float, room: float) -> "Template":
+        """With a crop of `zoom` pixels to a length, which reaches `room` lengths further on each side."""
+        width, height = (round(zoom * (side / self.zoom + 2 * room)) for side in self.size)
+        left, top = self.corner
+        return dataclasses.replace(self, corner=(left - room, top - room), zoom=zoom, size=(width, height))
+
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     order = np.argsort(values)
@@ -124,10 +183,8 @@ def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(values[order[np.searchsorted(passed, passed[-1] / 2)]])
 
 
-def fit_template(
-    labelled: np.ndarray, turns: bool, mirror: tuple[int, ...] | None, area: int, least_length: float
-) -> Template:
-    """From (poses, parts, 2) labels, by generalised Procrustes analysis. The crop has about `area` pixels at most.
+def fit_template(labelled: np.ndarray, turns: bool, mirror: tuple[int, ...] | None, least_length: float) -> Template:
+    """From (poses, parts, 2) labels, by generalised Procrustes analysis. Its crop is at the labels' own resolution.
 
     `least_length`, in pixels, stands for the length of poses that are shorter, as those of one part are.
     """
@@ -148,7 +205,10 @@ def fit_template(
         labelled = np.concatenate([labelled, labelled[:, list(mirror)] * (-1, 1)])
     for _ in range(_ITERATIONS):
         template = _averaged(template, labelled)
-    return _framed(template, _aligned_poses(template, labelled), area)
+    if mirror is None:
+        flipped = [template.fit(pose, np.ones(parts)).flipped for pose in labelled]
+        template = dataclasses.replace(template, flips=bool(np.mean(flipped) >= _LEAST_FLIPPED_SHARE))
+    return _framed(template, _aligned_poses(template, labelled))
 
 
 def _aligned_poses(template: Template, labelled: np.ndarray) -> np.ndarray:
@@ -165,21 +225,19 @@ def _averaged(template: Template, labelled: np.ndarray) -> Template:
     if template.turns:  # The longest way lies across the crop.
         usual *= np.exp(-0.5j * np.angle((usual[counts > 0] ** 2).sum()))
     points = np.column_stack([usual.real, usual.imag])
+    # The middle of the body, wherever on it most parts are.
+    points -= (points[counts > 0].min(0) + points[counts > 0].max(0)) / 2
     return dataclasses.replace(template, points=points, spreads=np.sqrt(variances + _LEAST_SPREAD**2))
 
 
-def _framed(template: Template, aligned: np.ndarray, area: int) -> Template:
+def _framed(template: Template, aligned: np.ndarray) -> Template:
     points = np.stack([aligned.real, aligned.imag], -1)
     low = np.quantile(np.nanmin(points, 1), 1 - _HELD_SHARE, axis=0) - _ROOM
     high = np.quantile(np.nanmax(points, 1), _HELD_SHARE, axis=0) + _ROOM
     # A pose that is shorter than its length, as that of one part is, is given that much room all the same.
     lacking = max(1 - (high - low).max(), 0)
     low, high = low - lacking / 2, high + lacking / 2
-    extent = high - low
     _, usual_length, _ = template.lengths
-    worthwhile = max(extent.prod() * (usual_length * _MOST_ENLARGEMENT) ** 2, _LEAST_AREA)
-    wanted = extent * math.sqrt(min(area, worthwhile) / extent.prod())
-    size = np.maximum(np.rint(wanted / SIDE_MULTIPLE), _FEWEST_MULTIPLES) * SIDE_MULTIPLE
-    zoom = float((size / extent).min())
-    left, top = ((low + high - (size - 1) / zoom) / 2).tolist()
-    return dataclasses.replace(template, corner=(left, top), zoom=zoom, size=(int(size[0]), int(size[1])))
+    width, height = np.ceil(usual_length * (high - low)).astype(int).tolist()
+    left, top = low.tolist()
+    return dataclasses.replace(template, corner=(left, top), zoom=usual_length, size=(width, height))

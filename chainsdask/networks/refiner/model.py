@@ -8,22 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.core.storable import Record
-from chainsdask.networks.refiner.alignment import Template
-from chainsdask.networks.refiner.architecture import Network
-from chainsdask.networks.refiner.inference import Runner, Sighting
-from chainsdask.training.calibration import logistic, probabilities
+from chainsdask.networks.refiner.alignment import Alignment, Pose, Template
+from chainsdask.networks.refiner.sighting import Sighting, sight
+from chainsdask.networks.unet.architecture import Network
+from chainsdask.networks.unet.inference import UNet
+from chainsdask.training.calibration import probabilities
 
 # The first network looks again, at most so often, while its answer moves the crop by more than this many lengths.
 _MOST_LOOKS, _SETTLED = 3, 0.12
+# Where a heading is in doubt and a look's presence is less than the first, it looks at the other quarters too. One of
+# those must be better by the second, since the heading that it was given is mostly right.
+_SURE_HEADING, _TURNING_MARGIN = 0.5, 0.25
+_QUARTER_TURNS = (-1, 1j, -1j)
 # Keeps the log odds of a certainty finite.
 _LEAST_DOUBT = 1e-3
-
-
-class Pose(NamedTuple):
-    points: np.ndarray
-    """(parts, 2) in the image; NaN where there is no guess."""
-    scores: np.ndarray
-    """(parts,) from 0 to 1."""
+# Of each cue, in a curve that has not been fitted.
+_USUAL_SLOPE = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +47,12 @@ class RefinerModel(Record):
     curve: np.ndarray
     """From `Combined.cues` to scores."""
 
+    @classmethod
+    def unfitted(cls, template: Template, networks: tuple[Network, ...]) -> "RefinerModel":
+        """With the usual blend, and scores that rank poses but are no probabilities."""
+        curve = np.tile([*np.full(len(NO_CUES), _USUAL_SLOPE), 0], (len(template.flip_order), 1))
+        return cls(template, networks, Blend(), curve)
+
 
 class Combined(NamedTuple):
     points: np.ndarray
@@ -62,20 +68,33 @@ def log_odds(shares: np.ndarray) -> np.ndarray:
     return np.log(shares + _LEAST_DOUBT) - np.log(1 - shares + _LEAST_DOUBT)
 
 
-def _trust(sighting: Sighting) -> np.ndarray:
-    return sighting.shares * logistic(sighting.seen_logits)
+class Ensemble:
+    def __init__(self, networks: Sequence[Network], template: Template) -> None:
+        """Both must be in memory."""
+        self.template = template
+        self._networks = [UNet(network) for network in networks]
+
+    def sightings(self, image: np.ndarray, start: Alignment, turning: bool = False) -> list[Sighting]:
+        """One for each network. The first settles the crop; with `turning`, at whichever heading it finds best."""
+        first, *others = self._networks
+        best = sight(first, image, self.template, start)
+        if turning and best.presence < _SURE_HEADING and len(best.points) > 1:
+            turned = (start._replace(factor=start.factor * turn) for turn in _QUARTER_TURNS)
+            rival = max((sight(first, image, self.template, one) for one in turned), key=lambda one: one.presence)
+            if rival.presence > best.presence + _TURNING_MARGIN:
+                best = rival
+        alignment = best.realigned()
+        for _ in range(_MOST_LOOKS - 1):
+            if _is_settled(best.alignment, alignment):
+                break
+            best = sight(first, image, self.template, alignment)
+            alignment = best.realigned()
+        return [best, *(sight(network, image, self.template, alignment) for network in others)]
 
 
-def sightings_of(image: np.ndarray, rough: Pose, runners: Sequence[Runner], template: Template) -> list[Sighting]:
-    """One for each runner. The rough pose must have some finite point."""
-    alignment = template.fit(*rough)
-    for _ in range(_MOST_LOOKS):
-        first = runners[0].sight(image, alignment)
-        alignment, before = template.fit(first.points, _trust(first)), alignment
-        moved = max(abs(alignment.shift - before.shift), abs(alignment.factor - before.factor))
-        if alignment.flipped == before.flipped and moved < _SETTLED * abs(before.factor):
-            break
-    return [first, *(runner.sight(image, alignment) for runner in runners[1:])]
+def _is_settled(before: Alignment, after: Alignment) -> bool:
+    moved = max(abs(after.shift - before.shift), abs(after.factor - before.factor))
+    return after.flipped == before.flipped and moved < _SETTLED * before.length
 
 
 def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Combined:
@@ -83,7 +102,7 @@ def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Combin
     points = np.array([one.points for one in sightings])
     shares = np.array([one.shares for one in sightings])
     parts = np.arange(points.shape[1])
-    reach = blend.agreement * abs(sightings[-1].alignment.factor)
+    reach = blend.agreement * sightings[-1].alignment.length
     near = np.linalg.norm(points[:, None] - points, axis=-1) < reach
     surest = (near * shares).sum(1).argmax(0)
     weights = near[surest, :, parts].T * shares
@@ -112,13 +131,15 @@ class Refiner:
     def __init__(self, model: RefinerModel) -> None:
         """The model must be in memory."""
         self.model = model
-        self._runners = [Runner(network, model.template) for network in model.networks]
+        self.ensemble = Ensemble(model.networks, model.template)
 
     def sightings(self, image: np.ndarray, rough: Pose) -> list[Sighting]:
-        return sightings_of(image, rough, self._runners, self.model.template)
+        """The rough pose must have some finite point."""
+        return self.ensemble.sightings(image, self.model.template.fit(*rough))
+
+    def answer(self, rough: Pose, sightings: Sequence[Sighting]) -> Pose:
+        points, cues = combined(rough, sightings, self.model.blend)
+        return Pose(points, probabilities(cues, np.arange(len(points)), self.model.curve))
 
     def refine(self, image: np.ndarray, rough: Pose) -> Pose:
-        if not np.isfinite(rough.points).any():
-            return rough
-        points, cues = combined(rough, self.sightings(image, rough), self.model.blend)
-        return Pose(points, probabilities(cues, np.arange(len(points)), self.model.curve))
+        return self.answer(rough, self.sightings(image, rough)) if np.isfinite(rough.points).any() else rough

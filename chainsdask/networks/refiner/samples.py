@@ -9,12 +9,15 @@ import cv2
 import numpy as np
 
 from chainsdask.core.storable import Record, in_memory
-from chainsdask.features.views import View
+from chainsdask.features.views import View, composed
 from chainsdask.networks.refiner.alignment import Template
-from chainsdask.networks.refiner.architecture import standardised
-from chainsdask.training.subjects import Subject
+from chainsdask.networks.refiner.sighting import standardised
+from chainsdask.networks.unet.architecture import Design
+from chainsdask.networks.unet.training import MapLoss
+from chainsdask.training.augmentation import Lighting, cover, defocused, relit
+from chainsdask.training.subjects import Subject, images_of
 
-BATCH = 8
+_WIDTH = 32
 # A patch shows this many times as far as its crop, and this many times as finely, so that any augmentation of it is
 # as sharp as a crop from the frame.
 _PATCH_REACH, _PATCH_ZOOM = 1.5, 1.3
@@ -22,11 +25,16 @@ _PATCH_REACH, _PATCH_ZOOM = 1.5, 1.3
 # is slower to learn. Now and then they are larger, as the first stage's errors are.
 _SHIFT, _RESIZING, _TURNING, _STRETCHING = 0.025, 0.07, 5.0, 0.04
 _WILD_SHARE, _WILD_FACTOR = 0.12, 2.2
-_BLURRED_SHARE, _GREY_SHARE, _COVERED_SHARE = 0.2, 0.15, 0.35
-# In lengths: the sides of what is laid over a subject.
-_COVER_SIDES = (0.1, 0.35)
-# More empty patches teach more of what is no subject, and leave less time for what is.
-_SUBJECTS_AN_EMPTY_PATCH, _TRIES_FOR_EMPTY_PATCH = 16, 20
+_LIGHTING = Lighting(exposure=0.2, gamma=0.25, white_balance=0.05)
+# The share of crops with something laid over the subject.
+_COVERED_SHARE = 0.35
+# The shares of crops that are of no subject, and of one that is turned by at least so many degrees. Both are taught to
+# show no part. More teach more of what a wrong first stage gives, and leave less time for the parts.
+_EMPTY_SHARE, _TURNED_SHARE, _LEAST_WRONG_TURN = 0.06, 0.04, 70
+_SUBJECTS_AN_EMPTY_PATCH, _TRIES_FOR_EMPTY_PATCH = 4, 20
+# In lengths: how far an empty patch is from every subject's middle; and from the border, where there are several and
+# so some may not be labelled.
+_CLEARANCE = 0.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,13 +51,11 @@ class Patches(Record):
     """(subjects, 1 or 2, parts) which part each of those crops has in each position."""
 
 
-class Minibatch(NamedTuple):
-    crops: np.ndarray
-    """(BATCH, rows, columns, 3)"""
+class Targets(NamedTuple):
     points: np.ndarray
-    """(BATCH, parts, 2)"""
+    """(parts, 2)"""
     placed: np.ndarray
-    """(BATCH, parts) 1 where a part is labelled, and inside the crop."""
+    """(parts,) 1 where a part is labelled, and inside the crop."""
     seen: np.ndarray
     """1 where it is also not covered."""
     asked: np.ndarray
@@ -66,54 +72,36 @@ class _Patch(NamedTuple):
 
 
 def cut_patches(
-    subjects: Sequence[Subject], template: Template, mirror: tuple[int, ...] | None, alone: bool
+    subjects: Sequence[Subject], template: Template, mirror: tuple[int, ...] | None, with_empty: bool
 ) -> Patches:
-    """If each subject is `alone` in its frame, some patches of the empty rest of the frame are added."""
+    """`with_empty` adds patches of other places in the frames, whose points are all NaN."""
     template = in_memory(template)
     patches = []
-    for number, subject in enumerate(subjects):
-        image = subject.read()
-        crops = [_crop_of(subject.points, template, None)]
-        if mirror is not None:
-            crops.append(_crop_of(subject.points, template, mirror))
-        view = _widened(crops[0].view)
+    for number, (subject, image) in enumerate(zip(subjects, images_of(subjects))):
+        sides = [None] if mirror is None else [None, mirror]
+        crops, orders = zip(*(template.around(subject.points, side) for side in sides))
+        view = _widened(crops[0])
         to_image = cv2.invertAffineTransform(view.matrix)
-        matrices = np.array([_composed(crop.view.matrix, to_image) for crop in crops])
-        orders = np.array([crop.order for crop in crops])
-        patch = _Patch(view.render(image), view.from_image(subject.points), subject.labelled, matrices, orders)
-        patches.append(patch)
-        if alone and number % _SUBJECTS_AN_EMPTY_PATCH == 0 and (empty := _elsewhere(view, subject, image.shape)):
-            patches.append(patch._replace(pixels=empty.render(image), points=np.full_like(patch.points, np.nan)))
+        matrices = np.array([composed(crop.matrix, to_image) for crop in crops])
+        points = view.from_image(subject.points)
+        patches.append(_Patch(view.render(image), points, subject.labelled, matrices, np.array(orders)))
+        if with_empty and number % _SUBJECTS_AN_EMPTY_PATCH == 0:
+            step = _step_elsewhere(subject, template.zoom / crops[0].zoom, image.shape)
+            if step is not None:
+                moved = View(composed(view.matrix, np.column_stack([np.eye(2), -step])), view.size)
+                patches.append(patches[-1]._replace(pixels=moved.render(image), points=np.full_like(points, np.nan)))
     return Patches(*(np.array(column) for column in zip(*patches)))
 
 
-def _elsewhere(view: View, subject: Subject, shape: tuple[int, ...]) -> View | None:
-    """The view, moved to a random place in the frame where it shows no part of the subject. None if none is found."""
+def _step_elsewhere(subject: Subject, length: float, shape: tuple[int, ...]) -> np.ndarray | None:
+    """(2,) from the subject to a random place in its frame that is clear of all subjects. None if none is found."""
     rng = np.random.default_rng(subject.seed)
-    middle = view.to_image(np.array(view.size) / 2)
-    for centre in rng.uniform(0, shape[1::-1], (_TRIES_FOR_EMPTY_PATCH, 2)):
-        moved = View(_composed(view.matrix, np.column_stack([np.eye(2), middle - centre])), view.size)
-        points = moved.from_image(subject.points)
-        if not ((points > 0) & (points < view.size)).all(1).any():
-            return moved
+    middles = np.array([np.nanmean(subject.points, 0), *subject.neighbours])
+    inset = np.minimum(_CLEARANCE * length if subject.neighbours else 0, np.array(shape[1::-1]) / 2)
+    for place in rng.uniform(inset, shape[1::-1] - inset, (_TRIES_FOR_EMPTY_PATCH, 2)):
+        if np.linalg.norm(middles - place, axis=1).min() > _CLEARANCE * length:
+            return place - middles[0]
     return None
-
-
-class _Crop(NamedTuple):
-    view: View
-    order: np.ndarray
-    """Which part it has in each position."""
-
-
-def _crop_of(points: np.ndarray, template: Template, mirror: tuple[int, ...] | None) -> _Crop:
-    """Aligned to a pose, or to its mirror image."""
-    order = np.arange(len(points)) if mirror is None else np.array(mirror)
-    across = 1 if mirror is None else -1
-    alignment = template.fit(points[order] * (across, 1), np.ones(len(points)))
-    view = template.view(alignment)
-    if alignment.flipped:
-        order = order[list(template.flip_order)]
-    return _Crop(View(view.matrix * (across, 1, 1), view.size), order)
 
 
 def _widened(crop: View) -> View:
@@ -124,70 +112,65 @@ def _widened(crop: View) -> View:
     return View(matrix * _PATCH_ZOOM, (width, height))
 
 
-def _composed(second: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Of two (2, 3) affine transforms."""
-    return second @ np.vstack([first, (0, 0, 1)])
+@dataclasses.dataclass(frozen=True)
+class RefinerSamples:
+    """It fits `SampleSource`."""
+
+    chunks: Sequence[Patches]
+    template: Template
+    with_turned: bool
+    """Whether it is taught to tell a crop that is at the wrong heading."""
+
+    @property
+    def design(self) -> Design:
+        return Design(self.template.size, 2 * len(self.template.flip_order), _WIDTH, knows_places=True)
+
+    def loss(self) -> MapLoss:
+        from chainsdask.networks.refiner.loss import loss
+
+        return loss
+
+    def samples(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, Targets]]:
+        """Every subject is taken once before any is taken again."""
+        template = in_memory(self.template)
+        subjects: list[tuple[Patches, int]] = []
+        empties: list[tuple[Patches, int]] = []
+        for chunk in map(in_memory, self.chunks):
+            for row, points in enumerate(chunk.points):
+                (empties if np.isnan(points).all() else subjects).append((chunk, row))
+        can_turn = self.with_turned and len(template.points) > 1
+        while True:
+            for position in rng.permutation(len(subjects)):
+                yield _augmented(subjects[position], template, rng, is_turned=False)
+                if empties and rng.random() < _EMPTY_SHARE:
+                    yield _augmented(empties[rng.integers(len(empties))], template, rng, is_turned=rng.random() < 0.5)
+                if can_turn and rng.random() < _TURNED_SHARE:
+                    yield _augmented(subjects[rng.integers(len(subjects))], template, rng, is_turned=True)
 
 
-def minibatches(chunks: Sequence[Patches], template: Template, rng: np.random.Generator) -> Iterator[Minibatch]:
-    """Without end. Every subject is taken once before any is taken again."""
-    chunks = [in_memory(chunk) for chunk in chunks]
-    places = [(chunk, row) for chunk in chunks for row in range(len(chunk.points))]
-    samples = []
-    while True:
-        for position in rng.permutation(len(places)):
-            chunk, row = places[position]
-            samples.append(_augmented(chunk, row, template, rng))
-            if len(samples) == BATCH:
-                yield Minibatch(*(np.array(column, np.float32) for column in zip(*samples)))
-                samples = []
-
-
-def _augmented(patches: Patches, row: int, template: Template, rng: np.random.Generator) -> Minibatch:
-    """One sample, with the fields of a minibatch."""
+def _augmented(
+    place: tuple[Patches, int], template: Template, rng: np.random.Generator, is_turned: bool
+) -> tuple[np.ndarray, Targets]:
+    patches, row = place
     way = rng.integers(patches.matrices.shape[1])
     order = patches.orders[row, way]
-    matrix = _composed(_misalignment(template, rng), patches.matrices[row, way])
+    matrix = composed(_misalignment(template, is_turned, rng), patches.matrices[row, way])
     crop = cv2.warpAffine(patches.pixels[row], matrix, template.size, borderMode=cv2.BORDER_REPLICATE)
     points = patches.points[row, order] @ matrix[:, :2].T + matrix[:, 2]
-    placed = ((points > -2) & (points < np.add(template.size, 1))).all(1)
+    placed = ((points > -2) & (points < np.add(template.size, 1))).all(1) & (not is_turned)
     seen = placed.copy()
     if rng.random() < _COVERED_SHARE:
-        seen &= ~_cover(crop, patches.pixels[rng.integers(len(patches.pixels))], points, template.zoom, rng)
-    return Minibatch(standardised(_relit(crop, rng)), np.nan_to_num(points), placed, seen, patches.asked[row, order])
+        seen &= ~cover(crop, patches.pixels[rng.integers(len(patches.pixels))], points, template.zoom, rng)
+    picture = standardised(relit(defocused(crop, rng), rng, _LIGHTING))
+    return picture, Targets(np.nan_to_num(points), placed, seen, patches.asked[row, order])
 
 
-def _misalignment(template: Template, rng: np.random.Generator) -> np.ndarray:
-    """A (2, 3) transform of the crop about its centre."""
+def _misalignment(template: Template, is_turned: bool, rng: np.random.Generator) -> np.ndarray:
+    """A (2, 3) transform of the crop about the subject's centre."""
     factor = _WILD_FACTOR if rng.random() < _WILD_SHARE else 1.0
-    centre = (np.array(template.size) - 1) / 2
-    degrees, zoom = rng.normal(0, factor * _TURNING), math.exp(rng.normal(0, factor * _RESIZING))
+    centre = -template.zoom * np.array(template.corner)
+    degrees = rng.uniform(_LEAST_WRONG_TURN, 360 - _LEAST_WRONG_TURN) if is_turned else rng.normal(0, factor * _TURNING)
+    zoom = math.exp(rng.normal(0, factor * _RESIZING))
     linear = cv2.getRotationMatrix2D((0, 0), degrees, zoom)[:, :2] @ (np.eye(2) + rng.normal(0, _STRETCHING, (2, 2)))
     shift = rng.normal(0, factor * _SHIFT * template.zoom, 2)
     return np.column_stack([linear, centre + shift - linear @ centre])
-
-
-def _cover(
-    crop: np.ndarray, other: np.ndarray, points: np.ndarray, length: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Paint a box over the crop, plain or with the corner of an `other` patch. Returns which points are under it."""
-    size = np.array(crop.shape[1::-1])
-    extent = np.minimum(rng.uniform(*_COVER_SIDES, 2) * length + 1, size / 2).astype(int)
-    left, top = corner = rng.integers(0, size - extent + 1)
-    width, height = extent
-    if rng.random() < 0.5:
-        crop[top : top + height, left : left + width] = rng.uniform(0, 255) * rng.uniform(0.8, 1, 3)
-    else:
-        crop[top : top + height, left : left + width] = other[:height, :width]
-    return ((points >= corner) & (points < corner + extent)).all(1)
-
-
-def _relit(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Under another focus, colour, exposure and gamma."""
-    if rng.random() < _BLURRED_SHARE:
-        crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.5, 1.4))
-    if rng.random() < _GREY_SHARE:
-        crop = cv2.cvtColor(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    gains = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
-    levels = np.linspace(0, 1, 256)[:, None, None] ** math.exp(rng.normal(0, 0.25))
-    return cv2.LUT(crop, np.rint(255 * levels * gains).clip(0, 255).astype(np.uint8))

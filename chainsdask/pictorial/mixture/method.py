@@ -91,7 +91,9 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         "weight": assessment.weight,
         "tolerance": tolerance,
     }
-    return Trained(Packed.of(model), chosen, assessment.validation, survey=survey_of(subjects, training_set, guess))
+    return Trained(
+        Packed.of(model), chosen, assessment.validation, survey=survey_of(subjects, training_set, guess.mirror)
+    )
 
 
 def _fit_springs(subjects: Sequence[Subject], crop: CropConfig, tree: Tree, type_count: int) -> Springs:

@@ -84,6 +84,7 @@ def _part_model(old: Fields) -> _Record:
         scorer=_Record(config={"units": _CUE_UNITS, "distance": 0.6, "floor": -10.0}, curve=old["curve"]),
         tolerance=old["tolerance"],
         refiner=None,
+        finder=None,
     )
 
 

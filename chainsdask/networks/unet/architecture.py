@@ -8,13 +8,27 @@ import numpy as np
 from chainsdask.core.storable import Record
 
 STRIDE = 4
-"""Pixels of the crop to a cell of the maps."""
+"""Pixels of a picture to a cell of its maps."""
+SIDE_MULTIPLE = 16
+"""The network halves a picture four times."""
+COLOURS = 3
 
 Tensor = TypeVar("Tensor")
 
 
+@dataclasses.dataclass(frozen=True)
+class Design:
+    size: tuple[int, int]
+    """The width and height of the pictures that it is trained on."""
+    maps: int
+    width: int
+    """The number of channels at the maps' own resolution."""
+    knows_places: bool
+    """Whether it is told where in the picture each cell is. It then takes only pictures of its own size."""
+
+
 class Operations(Protocol[Tensor]):
-    def embed(self, crop: Tensor, channels: int) -> Tensor:
+    def embed(self, picture: Tensor, channels: int) -> Tensor:
         """A first convolution of side 2 * STRIDE at STRIDE, and its batch normalisation."""
 
     def convolve(self, signal: Tensor, channels: int, side: int = 3, stride: int = 1) -> Tensor:
@@ -34,11 +48,8 @@ class Operations(Protocol[Tensor]):
         """To twice the width and height."""
 
 
-def forward(ops: Operations[Tensor], crop: Tensor, parts: int, width: int) -> Tensor:
-    """From a standardised RGB crop to 2 * `parts` maps: the logits of each part's place, then those of its being seen.
-
-    It is a small U-Net with residual blocks. `width` is the number of channels at the maps' own resolution.
-    """
+def forward(ops: Operations[Tensor], picture: Tensor, design: Design) -> Tensor:
+    """From an RGB picture to its maps, through residual blocks at two coarser strides and back."""
 
     def layer(signal: Tensor, channels: int, stride: int = 1) -> Tensor:
         return ops.rectify(ops.convolve(signal, channels, stride=stride))
@@ -50,12 +61,13 @@ def forward(ops: Operations[Tensor], crop: Tensor, parts: int, width: int) -> Te
     def merge(coarse: Tensor, fine: Tensor) -> Tensor:
         return ops.rectify(ops.add(ops.enlarge(coarse), fine))
 
-    fine = ops.rectify(ops.embed(crop, width))
+    width = design.width
+    fine = ops.rectify(ops.embed(picture, width))
     middle = stage(fine, 2 * width)
-    coarse = stage(ops.add_places(middle), 3 * width)
+    coarse = stage(ops.add_places(middle) if design.knows_places else middle, 3 * width)
     middle = merge(ops.convolve(coarse, 2 * width, side=1), middle)
     fine = merge(ops.convolve(middle, width), fine)
-    return ops.project(layer(fine, width), 2 * parts)
+    return ops.project(layer(fine, width), design.maps)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,19 +82,11 @@ class Layer(Record):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Network(Record):
     layers: tuple[Layer, ...]
-    places: np.ndarray
+    places: np.ndarray | None
     """(rows, columns, channels) for `Operations.add_places`."""
-    width: int
-
-
-def standardised(crop: np.ndarray) -> np.ndarray:
-    """About its own mean and in its own contrast, so that another lamp changes little. A blank crop stays faint."""
-    signal = crop.astype(np.float32)
-    signal -= signal.mean()
-    signal /= np.sqrt(np.mean(signal * signal)) + np.float32(8)
-    return signal
+    design: Design
 
 
 def cell_centres(count: int) -> np.ndarray:
-    """Where a row or a column of the maps' cells lies, in the crop's pixels."""
+    """Where a row or a column of the maps' cells lies, in the picture's pixels."""
     return (np.arange(count, dtype=np.float32) + 0.5) * STRIDE - 0.5

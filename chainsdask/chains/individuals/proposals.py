@@ -1,0 +1,58 @@
+"""An individual that the centroid network has proposed, and what the later stages make of it."""
+
+import dataclasses
+
+import numpy as np
+
+from chainsdask.chains.keypoints.rows import chosen_pose, with_answer
+from chainsdask.core.records import points_of
+from chainsdask.networks.refiner.alignment import Alignment, Pose, certainty
+from chainsdask.networks.refiner.model import Refiner
+from chainsdask.networks.refiner.sighting import Sighting
+
+# A centre that scores less than this casts doubt on its pose, in proportion.
+_SURE_CENTRE = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposal:
+    centre_score: float
+    alignment: Alignment
+    """Of the chains' crop."""
+    chain_rows: np.ndarray
+    """(parts, candidates)"""
+    sightings: list[Sighting]
+    """Empty if the model has no refiner."""
+    rows: np.ndarray
+    """(parts, candidates) with both stages' answer first."""
+
+    @classmethod
+    def of(
+        cls,
+        centre_score: float,
+        alignment: Alignment,
+        chain_rows: np.ndarray,
+        sightings: list[Sighting],
+        refiner: Refiner | None,
+    ) -> "Proposal":
+        rows = with_answer(chain_rows, refiner.answer(chosen_pose(chain_rows), sightings)) if refiner else chain_rows
+        return cls(centre_score, alignment, chain_rows, sightings, rows)
+
+    @property
+    def pose(self) -> Pose:
+        return chosen_pose(self.rows)
+
+    @property
+    def presence(self) -> float:
+        """From 0 to 1: that it is a subject at all."""
+        return certainty(self.pose.scores) * min(self.centre_score / _SURE_CENTRE, 1)
+
+    def without(self, part: int, place: np.ndarray, refiner: Refiner | None) -> "Proposal":
+        """Given that what lies at this place is not its part."""
+        rows = self.chain_rows.copy()
+        candidates = rows[part]
+        is_taken = np.linalg.norm(points_of(candidates) - place, axis=1) < candidates["tolerance"]
+        candidates["score"][is_taken] = 0
+        rows[part] = candidates[np.argsort(is_taken | np.isnan(candidates["x"]), kind="stable")]
+        sightings = [sighting.without(part, place) for sighting in self.sightings]
+        return Proposal.of(self.centre_score, self.alignment, rows, sightings, refiner)

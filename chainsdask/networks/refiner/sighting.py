@@ -1,0 +1,81 @@
+"""What one network makes of one crop: reading parts off its maps."""
+
+import dataclasses
+
+import numpy as np
+
+from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
+from chainsdask.networks.unet.architecture import cell_centres
+from chainsdask.networks.unet.inference import UNet
+from chainsdask.training.calibration import logistic
+
+PEAK_RADIUS = 9.0
+"""In the crop's pixels: a part is the mean of its map this near the peak. Further would take in a rival peak."""
+# What is left of a map that loses its peak is scaled up, but as if it were at least this much: it may be only noise.
+_LEAST_REMAINDER = 0.3
+
+
+def standardised(crop: np.ndarray) -> np.ndarray:
+    """About its own mean and in its own contrast, so that another lamp changes little. A blank crop stays faint."""
+    signal = crop.astype(np.float32)
+    signal -= signal.mean()
+    signal /= np.sqrt(np.mean(signal * signal)) + np.float32(8)
+    return signal
+
+
+@dataclasses.dataclass(frozen=True)
+class Sighting:
+    """The parts are in the image's own order, even if the crop is flipped."""
+
+    template: Template
+    alignment: Alignment
+    maps: np.ndarray
+    """(parts, rows, columns), each summing to 1 at most."""
+    seen_logits: np.ndarray
+    """(parts,) that the part is in view."""
+    points: np.ndarray
+    """(parts, 2) in the image."""
+    shares: np.ndarray
+    """(parts,) how much of each map is near its peak."""
+
+    @classmethod
+    def of(cls, template: Template, alignment: Alignment, maps: np.ndarray, seen_logits: np.ndarray) -> "Sighting":
+        parts, rows, columns = maps.shape
+        across, down = cell_centres(columns), cell_centres(rows)
+        row, column = np.divmod(maps.reshape(parts, -1).argmax(1), columns)
+        squared = (down - down[row, None])[:, :, None] ** 2 + (across - across[column, None])[:, None] ** 2
+        near = maps * (squared <= PEAK_RADIUS**2)
+        shares = near.sum((1, 2))
+        places = np.column_stack([near.sum(1) @ across, near.sum(2) @ down]) / shares[:, None]
+        return cls(template, alignment, maps, seen_logits, template.view(alignment).to_image(places), shares)
+
+    @property
+    def trust(self) -> np.ndarray:
+        """(parts,) from 0 to 1."""
+        return self.shares * logistic(self.seen_logits)
+
+    @property
+    def presence(self) -> float:
+        """From 0 to 1: that the crop shows a subject, lying as it should."""
+        return certainty(self.trust)
+
+    def realigned(self) -> Alignment:
+        return self.template.fit(self.points, self.trust)
+
+    def without(self, part: int, place: np.ndarray) -> "Sighting":
+        """Given that the part is not at this place in the image."""
+        _, rows, columns = self.maps.shape
+        x, y = self.template.view(self.alignment).from_image(place)
+        is_near = (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2 <= PEAK_RADIUS**2
+        maps = self.maps.copy()
+        maps[part] = np.where(is_near, 0, maps[part] + 1e-20)
+        maps[part] /= max(maps[part].sum(), _LEAST_REMAINDER)
+        return Sighting.of(self.template, self.alignment, maps, self.seen_logits)
+
+
+def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment) -> Sighting:
+    logits = network.maps(standardised(template.view(alignment).render(image)))
+    placing, seeing = (half[template.order(alignment)] for half in np.split(logits, 2))
+    maps = np.exp(placing - placing.max((1, 2), keepdims=True))
+    maps /= maps.sum((1, 2), keepdims=True)
+    return Sighting.of(template, alignment, maps, (maps * seeing).sum((1, 2)))

@@ -7,6 +7,7 @@ read(path: Path) -> Labels      raises UsageError, naming the file, the place an
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -16,28 +17,43 @@ from chainsdask.io.labels import coco, cvat, deeplabcut, label_studio, labelme, 
 from chainsdask.io.labels.locating import names_in
 from chainsdask.io.labels.merging import merged, note_repeat, without_repeats
 from chainsdask.io.labels.recognition import is_label_file
+from chainsdask.io.labels.sleap import PROOFREAD
 from chainsdask.io.paths import StrPath
 
-__all__ = ["FORMATS", "is_label_file", "read_labels"]
+__all__ = ["FORMATS", "PROOFREAD", "is_label_file", "read_labels"]
 
 FORMATS = (coco, label_studio, plain, deeplabcut, cvat, voc, yolo, labelme, sleap, mot)
 _NAMED_FILES = 5
 
 
-def read_labels(paths: Iterable[StrPath]) -> Labels:
-    """The labels of several files or project folders, as one set."""
-    return merged([(Path(path), _read(Path(path))) for path in paths])
+def read_labels(paths: Iterable[StrPath], proofread: str | None = None) -> Labels:
+    """The labels of several files or project folders, as one set.
+
+    `proofread` is one of `PROOFREAD`: the frames of a SLEAP file whose predicted instances count as labels.
+    """
+    if proofread is not None and proofread not in PROOFREAD:
+        raise UsageError(f"--proofread {proofread}: give {' or '.join(PROOFREAD)}")
+    files = []
+    has_sleap = False
+    for given in map(Path, paths):
+        form, path = _format_of(given)
+        has_sleap = has_sleap or form is sleap
+        files.append((given, _tidied(sleap.read(path, proofread) if form is sleap else form.read(path), path)))
+    if proofread and not has_sleap:
+        raise UsageError("--proofread is for the predictions in SLEAP's .slp files, and these labels have none")
+    return merged(files)
 
 
-def _read(path: Path) -> Labels:
+def _format_of(path: Path) -> tuple[ModuleType, Path]:
+    """With the file or folder that has it, which may be inside the one given."""
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder")
     for form in FORMATS:
         if form.claims(path):
-            return _tidied(form.read(path), path)
+            return form, path
     inside = _label_files_in(path)
     if len(inside) == 1:
-        return _read(inside[0])
+        return _format_of(inside[0])
     if inside:
         names = ", ".join(str(file.relative_to(path)) for file in inside[:_NAMED_FILES])
         raise UsageError(f"{path}: it holds {len(inside)} label files, such as {names}; name the ones to use")

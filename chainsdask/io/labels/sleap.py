@@ -1,7 +1,8 @@
-"""SLEAP's .slp projects and packages, through sleap-io. Only the instances that a person labelled are read."""
+"""SLEAP's .slp projects and packages, through sleap-io. Predicted instances are read only if they are proofread."""
 
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,28 +21,33 @@ from chainsdask.io.sleap_packages import frame_positions, is_package
 if TYPE_CHECKING:
     import sleap_io
 
+PROOFREAD = ("edited", "all")
+"""The frames whose predictions are labels: those in which a person has labelled or corrected an instance, or all."""
+
 
 def claims(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() == ".slp"
 
 
-def read(path: Path) -> Labels:
+def read(path: Path, proofread: str | None = None) -> Labels:
     project = _load(path)
-    labels = _names(project)
+    accepted = [_accepted(labelled, proofread) for labelled in project.labeled_frames]
+    labels = _names(project, [instance for instances in accepted for instance in instances])
     if not labels.parts and not any(labelled.is_negative for labelled in project.labeled_frames):
         if any(labelled.predicted_instances for labelled in project.labeled_frames):
-            raise only_predictions(path, "SLEAP's predicted instances")
+            refusal = only_predictions(path, "SLEAP's predicted instances")
+            raise UsageError(f"{refusal}. If you have checked them, train takes them with --proofread all")
         raise nothing_labelled(path)
     finder = _FrameFinder(path)
     sizes = {}
     cropped: dict[Frame, list[Instance]] = {}
-    for labelled in project.labeled_frames:
+    for labelled, vouched_for in zip(project.labeled_frames, accepted):
         crop = labelled.video.crop_rect
         # A crop that shows no animal says nothing of the rest of its frame.
-        if not labelled.user_instances and not (labelled.is_negative and crop is None):
+        if not vouched_for and not (labelled.is_negative and crop is None):
             continue
         frame = finder.find(labelled.video, int(labelled.frame_idx))
-        instances = [_instance(instance, labelled.video, labels) for instance in labelled.user_instances]
+        instances = [_instance(instance, labelled.video, labels) for instance in vouched_for]
         if crop is None:
             add_frame(labels, frame, instances, str(path))
         else:
@@ -56,8 +62,11 @@ def read(path: Path) -> Labels:
             f"{path}: {len(cropped)} frames were labelled through a crop. The whole frames are used, "
             "and are taken to show no animal outside their crops"
         )
-    if predicted := sum(len(labelled.unused_predictions) for labelled in project.labeled_frames):
-        labels.notes.append(f"{path}: {predicted} predicted instances that nobody has corrected are left out")
+    taken = sum(map(len, accepted)) - sum(len(labelled.user_instances) for labelled in project.labeled_frames)
+    if taken:
+        labels.notes.append(f"{path}: {taken} predicted instances are taken to be proofread, and are used as labels")
+    if left := sum(len(labelled.unused_predictions) for labelled in project.labeled_frames) - taken:
+        labels.notes.append(f"{path}: {left} predicted instances that nobody has corrected are left out")
     fit_to_images(labels, sizes, path)
     return labels
 
@@ -73,9 +82,16 @@ def _load(path: Path) -> "sleap_io.Labels":
         raise UsageError(f"{path}: not a readable SLEAP project: {error}") from None
 
 
-def _names(project: "sleap_io.Labels") -> Labels:
-    """Labels with no frames yet. Projects gather skeletons and tracks that no labelled instance uses."""
-    instances = [instance for labelled in project.labeled_frames for instance in labelled.user_instances]
+def _accepted(labelled: "sleap_io.LabeledFrame", proofread: str | None) -> list["sleap_io.Instance"]:
+    """The frame's instances that are labels. A prediction that someone has corrected gives way to the correction."""
+    is_proofread = proofread == "all" or (proofread == "edited" and bool(labelled.user_instances))
+    if not is_proofread or labelled.is_negative:
+        return labelled.user_instances
+    return [*labelled.user_instances, *labelled.unused_predictions]
+
+
+def _names(project: "sleap_io.Labels", instances: Sequence["sleap_io.Instance"]) -> Labels:
+    """Labels with no frames yet. Projects gather skeletons and tracks that none of the labelled `instances` uses."""
     skeletons = {id(instance.skeleton): instance.skeleton for instance in instances}.values()
     tracks = {instance.track.name for instance in instances if instance.track is not None}
     labels = Labels(classes=["animal"])

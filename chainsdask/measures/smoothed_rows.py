@@ -52,21 +52,25 @@ def _smoothed_batch(
     start = max(int(np.searchsorted(times, batch.times[0] - smoothing.reach)) - 1, 0)
     stop = int(np.searchsorted(times, batch.times[-1] + smoothing.reach, "right")) + 1
     is_near = (positions >= start) & (positions < stop)
-    table = _as_table(rows[is_near], positions[is_near] - start, len(times[start:stop]))
+    table, was_there = _as_table(rows[is_near], positions[is_near] - start, len(times[start:stop]))
     if table.size:
         _smooth(times[start:stop], table, smoothing, part_count)
     first = sum(len(results.times) for results in before) - start
-    return _with_rows(batch, table[first : first + len(batch.times)], part_count)
+    own = slice(first, first + len(batch.times))
+    return _with_rows(batch, table[own], was_there[own], part_count)
 
 
-def _as_table(rows: np.ndarray, positions: np.ndarray, frames: int) -> np.ndarray:
-    """(frames, paths) rows, with a path for each instance and label, in that order. The gaps have no guess."""
-    keys, paths = np.unique(rows[list(KEYS)], return_inverse=True)
-    table = np.full((frames, len(keys)), no_guess(1)[0], DETECTION)
+def _as_table(rows: np.ndarray, positions: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """(frames, paths) rows, and which of them were given. A path is an instance's label. Its gaps have no guess."""
+    keys = rows["instance"].astype(np.int64) * (int(rows["label"].max(initial=0)) + 1) + rows["label"]
+    _, firsts, paths = np.unique(keys, return_index=True, return_inverse=True)
+    table = np.full((frames, len(firsts)), no_guess(1)[0], DETECTION)
     for name in KEYS:
-        table[name] = keys[name]
+        table[name] = rows[name][firsts]
     table[positions, paths] = rows
-    return table
+    is_given = np.zeros(table.shape, bool)
+    is_given[positions, paths] = True
+    return table, is_given
 
 
 def _smooth(times: np.ndarray, table: np.ndarray, smoothing: Smoothing, part_count: int) -> None:
@@ -85,10 +89,14 @@ def _smooth(times: np.ndarray, table: np.ndarray, smoothing: Smoothing, part_cou
     table["score"][np.isnan(table["x"])] = 0
 
 
-def _with_rows(batch: Results, table: np.ndarray, part_count: int) -> Results:
-    """The batch's frames, with the boxes or the whole poses that are left in the (frames, paths) table."""
+def _with_rows(batch: Results, table: np.ndarray, was_there: np.ndarray, part_count: int) -> Results:
+    """The batch's frames, with the boxes that are left in the (frames, paths) table, or else with whole poses.
+
+    A pose keeps its rows wherever it `was_there`, even if they are empty.
+    """
     is_kept = np.isfinite(table["x"])
     if part_count:
+        is_kept |= was_there
         is_kept = np.repeat(is_kept.reshape(len(table), -1, part_count).any(-1), part_count, axis=1)
     frames = [rows[kept] if kept.any() else no_guess(part_count) for rows, kept in zip(table, is_kept)]
     return dataclasses.replace(batch, offsets=np.cumsum([0, *map(len, frames)]), rows=np.concatenate(frames))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.core.errors import UsageError
-from chainsdask.linking.corrections import Correction, frames_showing
+from chainsdask.linking.corrections import Correction, RowLayout, frames_showing
 from chainsdask.pipeline.aggregation import remember_table
 from chainsdask.store.corrections import Entry, Undo
 from chainsdask.store.runs import StoredRun, matching
@@ -70,11 +70,10 @@ def add_correction(run: StoredRun, videos: Sequence[Source], correction: Correct
         if not run.is_done(video):
             raise UsageError(f"{video.path}: its results are not finished yet")
     log = run.reader.log
-    part_count = len(run.names) if run.header.finds == "parts" else 0
     with log.appending() as append:
         changes = [_change(run, video, correction) for video in videos]
         remember_table(run)
-        append(Entry(correction, [log.video(video) for video in videos], part_count))
+        append(Entry(correction, [log.video(video) for video in videos], _layout(run)))
     return changes
 
 
@@ -98,6 +97,13 @@ def correction_text(correction: Correction, run: StoredRun) -> str:
         "delete": f"delete {names[0]}",
     }
     return f"{deeds[correction.action]} {_range_text(correction)}"
+
+
+def _layout(run: StoredRun) -> RowLayout:
+    if run.header.finds != "parts":
+        return RowLayout()
+    asked_for = run.header.identity.get("choice of individuals") or 0
+    return RowLayout(len(run.names), asked_for if isinstance(asked_for, int) else len(asked_for))
 
 
 def _range_text(correction: Correction) -> str:

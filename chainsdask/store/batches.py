@@ -151,7 +151,7 @@ class BatchReader:
             low, high = (0, 0) if source.still else map(int, name.rpartition("/")[2].split("-"))
             if high >= first and low <= last:
                 stored = self._opened(name).results(source.key)
-                yield corrected(stored, corrections, entries[0].part_count) if entries else stored
+                yield corrected(stored, corrections, entries[0].layout) if entries else stored
 
     def frames(self, source: Source, numbers: Sequence[int]) -> dict[int, FrameResult]:
         """The results of those of the frames that have any."""

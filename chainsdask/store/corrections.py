@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from chainsdask.core.errors import DamagedError
-from chainsdask.linking.corrections import Correction
+from chainsdask.linking.corrections import Correction, RowLayout
 from chainsdask.store.bundles import StoredBundle, refresh
 from chainsdask.store.folders import write_group, write_json
 from chainsdask.store.keys import key_of
@@ -41,8 +41,7 @@ class _Line(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
 class Entry(_Line, frozen=True, tag="correction"):
     correction: Correction
     videos: list[CorrectedVideo]
-    part_count: int
-    """0 for boxes."""
+    layout: RowLayout
 
 
 class Undo(_Line, frozen=True, tag="undo"):

@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chainsdask.core.records import Results, no_guess
-from chainsdask.linking.corrections import Correction, corrected, corrected_instance
-from tests.known_runs import PARTS, box_frames, pose_frames
+from chainsdask.core.records import Results, no_guess, point_rows
+from chainsdask.linking.corrections import Correction, RowLayout, corrected, corrected_instance
+from tests.known_runs import PARTS, box_frames, pose_frames, walking_poses
 
 FRAMES, INDIVIDUALS = 12, 4
 
@@ -49,7 +49,7 @@ def test_corrections_are_as_if_made_frame_by_frame(log, seed, of_parts):
     frames = pose_frames(values, rng.random(values.shape[:3])) if of_parts else box_frames(values)
     stored = results_of(frames)
     before = stored.rows.tobytes()
-    for frame, rows in zip(corrected(stored, log, len(PARTS) if of_parts else 0), frames, strict=True):
+    for frame, rows in zip(corrected(stored, log, RowLayout(len(PARTS) if of_parts else 0)), frames, strict=True):
         expected = plainly_corrected(frame.number, rows, log)
         if not expected:
             assert frame.rows.tobytes() == (no_guess(len(PARTS)).tobytes() if of_parts else b"")
@@ -59,6 +59,20 @@ def test_corrections_are_as_if_made_frame_by_frame(log, seed, of_parts):
         for instance, own in expected.items():
             assert corrected_instance(int(own["instance"][0]), frame.number, log) == instance
     assert stored.rows.tobytes() == before
+
+
+def test_each_individual_that_was_asked_for_keeps_its_rows():
+    poses = walking_poses(4, 3)
+    poses[1, 1] = np.nan
+    stored = results_of(
+        [np.concatenate([point_rows(i, pose, pose[:, 0] > 0, 4) for i, pose in enumerate(frame)]) for frame in poses]
+    )
+    log = [Correction("swap", (0, 1), 2, 3), Correction("delete", (2,), 4), Correction("merge", (0, 1), 6)]
+    rows = corrected(stored, log, RowLayout(len(PARTS), 3)).rows.reshape(4, 3, len(PARTS))
+    assert (rows["instance"] == np.arange(3)[:, None]).all()
+    np.testing.assert_array_equal(
+        rows["y"][..., 0], [[30, 90, 150], [np.nan, 30, 150], [30, 90, np.nan], [30, np.nan, np.nan]]
+    )
 
 
 def test_a_deleted_instance_has_no_identity():

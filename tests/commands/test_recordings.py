@@ -44,8 +44,10 @@ def test_each_recording_has_its_figures_worst_first(mixed, where):
     pooled = evaluation["unseen"]
     fog, *others = pooled["recordings"].values()
     assert next(iter(pooled["recordings"])) == str(labels.parent / "fog")
-    assert fog["mean_px"] > 20 > 5 > others[0]["mean_px"] >= others[1]["mean_px"]
-    assert np.mean([one["mean_px"] for one in (fog, *others)]) == pytest.approx(pooled["mean_px"])
+    assert fog["pck"] < 0.2
+    assert 5 > others[0]["mean_px"] >= others[1]["mean_px"]
+    assert np.mean([one["pck"] for one in (fog, *others)]) == pytest.approx(pooled["pck"])
+    assert sum(one["missed"] for one in (fog, *others)) == pooled["missed"]
     assert evaluation_text(evaluation).split("worst first:\n")[1].splitlines()[1].split()[0] == "fog"
     page = chainsdask.report(run, **where).read_text()
     assert all(text in page for text in ("look unfamiliar", "by recording, worst first", "<td>day2</td>"))

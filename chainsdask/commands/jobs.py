@@ -10,6 +10,7 @@ import msgspec
 from chainsdask.commands.detect import DetectOptions
 from chainsdask.commands.evaluate import EvaluateOptions
 from chainsdask.commands.export import ExportOptions
+from chainsdask.commands.measure import MeasureOptions
 from chainsdask.commands.options import Computing, Field, Form, fields_of, refuse_urls
 from chainsdask.commands.report import ReportOptions
 from chainsdask.commands.track import TrackOptions
@@ -28,6 +29,7 @@ _TYPES: dict[Form, Any] = {
     Form.NUMBERS: str | list[float],
     Form.FLAG: bool,
     Form.SETTINGS: dict[str, Any],
+    Form.NAMED: dict[str, str | list[str]],
 }
 
 
@@ -39,6 +41,7 @@ class Job:
     track: TrackOptions | None
     evaluate: EvaluateOptions | None
     exports: list[ExportOptions]
+    measure: MeasureOptions | None
     report: ReportOptions | None
 
 
@@ -63,6 +66,7 @@ _TABLES = {
     "track": _step(TrackOptions),
     "evaluate": _step(EvaluateOptions),
     "export": list[_EXPORT] | _EXPORT,  # type: ignore[valid-type]
+    "measure": _step(MeasureOptions),
     "report": _step(ReportOptions),
 }
 _File = msgspec.defstruct(
@@ -93,6 +97,7 @@ def _job(tables: dict[str, Any], folder: Path) -> Job:
     detect = step("detect", DetectOptions, model=train and train.out)
     track = step("track", TrackOptions)
     run = next((options.out for options in (detect, track) if options), "")
+    measure = step("measure", MeasureOptions, run=run)
     exports = tables.get("export", [])
     return Job(
         compute=step("compute", Computing) or Computing(),
@@ -104,6 +109,7 @@ def _job(tables: dict[str, Any], folder: Path) -> Job:
             ExportOptions(run, **_located(ExportOptions, table, folder))
             for table in ([exports] if isinstance(exports, dict) else exports)
         ],
+        measure=measure,
         report=step("report", ReportOptions, runs=run),
     )
 

@@ -11,6 +11,7 @@ from chainsdask.commands.detect import CheckedDetection, DetectOptions, check_de
 from chainsdask.commands.evaluate import evaluate
 from chainsdask.commands.export import check_export, export
 from chainsdask.commands.jobs import Job, read_job
+from chainsdask.commands.measure import check_measure, measure
 from chainsdask.commands.options import Computing, Form, Option, StrPath, command
 from chainsdask.commands.report import check_report, report
 from chainsdask.commands.track import check_tracking, track
@@ -92,6 +93,8 @@ def _carry_out(job: Job, where: Where) -> dict[str, Any]:
         results["evaluate"] = do(evaluate, job.evaluate)
     if job.exports:
         results["export"] = [path for step in job.exports for path in do(export, step)]
+    if job.measure:
+        results["measure"] = do(measure, job.measure)
     if job.report:
         results["report"] = do(report, job.report)
     return results
@@ -137,6 +140,8 @@ def _check_later_steps(job: Job, run: RunRequest) -> None:
     for one in job.exports:
         chosen = matching(sources, one.source, run.folder)
         check_export(one, run.header, chosen, sources, Outputs(one.out, one.overwrite, inputs))
+    if job.measure:
+        check_measure(job.measure, run.header, sources, inputs)
     if job.report:
         check_report(job.report, inputs)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from chainsdask.commands.explain import explain
     from chainsdask.commands.export import export
     from chainsdask.commands.label import label
+    from chainsdask.commands.measure import measure
     from chainsdask.commands.overlay import overlay
     from chainsdask.commands.report import report
     from chainsdask.commands.run import run
@@ -53,6 +54,7 @@ __all__ = [
     "export",
     "label",
     "load_model",
+    "measure",
     "open_run",
     "overlay",
     "report",

@@ -115,6 +115,8 @@ def _add_argument(parser: Any, field: Field) -> None:
         parser.add_argument(flag, action=action, help=option.help)
     elif option.form is Form.SETTINGS:
         parser.add_argument("--set", dest=field.name, action=_Setting, metavar="NAME=VALUE", help=option.help)
+    elif option.form is Form.NAMED:
+        parser.add_argument(flag, action=_Named, metavar=option.metavar, help=option.help)
     else:
         details = {
             "type": {Form.INTEGER: int, Form.NUMBER: float}.get(option.form, str),
@@ -135,3 +137,12 @@ class _Setting(argparse.Action):
         if not equals:
             parser.error(f"--set {word}: expected NAME=VALUE")
         setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {name.replace("-", "_"): value})
+
+
+class _Named(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, word: Any, option: str | None = None) -> None:
+        name, equals, value = word.partition("=")
+        given = getattr(namespace, self.dest, {})
+        if not equals or name in given:
+            parser.error(f"{option} {word}: expected {self.metavar}, with another name each time")
+        setattr(namespace, self.dest, given | {name: value})

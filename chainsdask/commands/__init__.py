@@ -8,12 +8,13 @@ SUMMARIES = {
     "track": "Follow objects from their boxes in a first frame.",
     "correct": "Swap, merge or delete identities in a linked video, or undo that.",
     "evaluate": "Compare a run with labels.",
+    "measure": "Write each animal's distance, speed and time in zones, and each pair's distance.",
     "export": "Write a run's results for other tools.",
     "suggest": "Write frames worth labelling as a DeepLabCut project.",
     "overlay": "Draw a run's detections on its frames.",
     "report": "Write one self-contained HTML page about a run, or comparing several.",
     "explain": "Draw why a model answers as it does for one image.",
-    "run": "Carry out a job file: train, detect, evaluate, export and report.",
+    "run": "Carry out a job file: train, detect, evaluate, export, measure and report.",
     "status": "Show how far a run or a model has got.",
 }
 """Here, so that listing the commands imports none of them."""

@@ -42,6 +42,8 @@ class Form(enum.Enum):
     FLAG = enum.auto()
     SETTINGS = enum.auto()
     """As --set NAME=VALUE, or in a job file as a table."""
+    NAMED = enum.auto()
+    """As --option NAME=VALUE, once for each name, or in a job file as a table."""
 
 
 @dataclasses.dataclass(frozen=True)

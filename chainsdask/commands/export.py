@@ -143,12 +143,6 @@ def _check_sources(options: ExportOptions, header: RunHeader, sources: Sequence[
             raise UsageError(f"{source.path}: a .slp can show only videos, TIFF stacks and still images")
 
 
-def _smoothing(options: ExportOptions, header: RunHeader) -> Smoothing | None:
-    if not options.smooth:
-        return None
-    return Smoothing() if header.finds == "parts" else Smoothing(min_score=header.threshold)
-
-
 def _files(
     options: ExportOptions, header: RunHeader, chosen: Sequence[Source], everything: Sequence[Source]
 ) -> list[ExportFile]:
@@ -158,7 +152,7 @@ def _files(
     if not recordings:
         raise UsageError(f"{chosen[0].path}: there are no results to export: {chosen[0].fault}")
 
-    smoothing = _smoothing(options, header)
+    smoothing = Smoothing(min_score=header.threshold) if options.smooth else None
 
     def file(path: Path, sources: Sequence[Source]) -> ExportFile:
         paths = [path if path.suffix.lower() == suffix else path.with_suffix(suffix) for suffix in suffixes]

@@ -64,7 +64,7 @@ def check_tracking(options: TrackOptions) -> tuple[RunRequest, Tracking]:
         reference=str(files[0].absolute()),
     )
     inputs = Inputs(dict.fromkeys(sorted(starts)), notes=[note for some in labels.values() for note in some.notes])
-    request = RunRequest("track", Path(options.out).absolute(), header, inputs, boxes_key=lambda p: key_of(starts[p]))
+    request = RunRequest("track", Path(options.out).absolute(), header, inputs, given_key=lambda p: key_of(starts[p]))
     return request, tracking
 
 

@@ -1,5 +1,6 @@
 """The moments at which identities may have gone wrong."""
 
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 # Higher sends a person to more encounters that are right, and lower misses more swaps.
@@ -19,3 +20,14 @@ class Encounter(NamedTuple):
     @property
     def is_doubtful(self) -> bool:
         return self.certainty < DOUBTFUL_BELOW
+
+
+@dataclass(frozen=True)
+class LinkSummary:
+    """How the linking of one video went."""
+
+    individuals: int = 1
+    left_out: int = 0
+    """The poses or boxes that seem real, and that no individual had room for."""
+    has_guessed_names: bool = False
+    """Whether a name went to an individual that was not recognised from the labels."""

@@ -3,88 +3,122 @@
 Frames stream through, so that memory does not grow with the video.
 """
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from chainsdask.core import boxes
-from chainsdask.core.records import boxes_of, points_of
-from chainsdask.linking.identities import MEMORY, Identities
+from chainsdask.core.records import no_guess
+from chainsdask.linking.census import Frames, overview_of, take_census
+from chainsdask.linking.encounters import Encounter, LinkSummary
+from chainsdask.linking.identities import Identities
+from chainsdask.linking.motion import LONGEST_STEP
+from chainsdask.linking.naming import Cast
 from chainsdask.linking.paths import best_paths
-from chainsdask.linking.stretches import stretches
+from chainsdask.linking.sightings import SeenFrame, joined
+from chainsdask.linking.windows import window_length, windows
 
-__all__ = ["MEMORY", "best_paths", "link_objects", "link_parts", "stretches"]
-
-# The move at which an identity is lost: for a pose in tolerances, and for a box in its sizes. Further follows faster
-# animals, and swaps neighbours more often.
-_FURTHEST_POSE, _FURTHEST_BOX = 12.0, 1.0
-# In pixels. Classes are set this far apart, so that an identity keeps its class.
-_CLASS_GAP = 1e6
+# Rival paths of a part merge within a few frames, so a window with this margin has the path that the whole video would.
+_PATH_MARGIN = 250
+# Identities are settled with this share of a window in view beyond it. More sees the end of a longer huddle.
+_LOOK_AHEAD = 0.25
 
 
 class _Frame(NamedTuple):
     number: int
     table: np.ndarray
-    """(individuals, parts, candidates) rows."""
-
-    @property
-    def has_guess(self) -> bool:
-        return bool(np.isfinite(self.table["x"]).any())
-
-    @property
-    def first_choices(self) -> np.ndarray:
-        """(individuals, parts) rows."""
-        return self.table[..., 0]
+    """(individuals, parts, candidates) rows, with identities as their instances."""
 
 
-def link_objects(frames: Iterable[np.ndarray], threshold: float) -> Iterator[np.ndarray]:
-    """Each frame's boxes above the threshold, with identities."""
-    identities = Identities(_FURTHEST_BOX)
-    for time, rows in enumerate(frames):
-        kept = rows[rows["score"] >= threshold]
-        found = boxes_of(kept)
-        centres = boxes.centres(found) + _CLASS_GAP * kept["label"][:, None]
-        kept["instance"] = identities.assign(time, centres[:, None], boxes.sizes(found))
-        yield np.sort(kept, order="instance")
+class VideoLinker:
+    """Its methods give each frame's rows, in order of identity. Encounters go to `note` as they are settled."""
+
+    def __init__(self, cast: Cast, note: Callable[[Encounter], None]) -> None:
+        self._cast = cast
+        self._note = note
+        self.summary = LinkSummary()
+        """Complete once the last frame's rows have been given."""
+
+    def lone(self, frames: Iterable[SeenFrame]) -> Iterator[np.ndarray]:
+        """For a lone subject, which is the same one however far it leaps."""
+        return self._rows(self._as_one(frames), 1)
+
+    def several(self, frames: Frames, may_be_lone: bool = False) -> Iterator[np.ndarray]:
+        """If it `may_be_lone`, a video that never shows two at once is taken for a lone subject's."""
+        cast = self._cast
+        overview = overview_of(frames, cast.as_boxes)
+        if may_be_lone and overview.most_at_once <= 1:
+            return self.lone(frames())
+        census = take_census(frames, overview, cast.as_boxes, cast.count, cast.gallery)
+        instances = self._instances(frames, Identities(cast, census), overview.window)
+        return self._rows(map(_with_instances, frames(), instances), census.individuals)
+
+    def _as_one(self, frames: Iterable[SeenFrame]) -> Iterator[_Frame]:
+        was_seen = False
+        unseen = first_unseen = last_unseen = 0
+        for frame in frames:
+            if len(frame.table):
+                if was_seen and unseen >= LONGEST_STEP:
+                    self._note(Encounter(first_unseen, last_unseen, (0,), "gap", 1.0))
+                was_seen = True
+                unseen = 0
+            else:
+                first_unseen = first_unseen if unseen else frame.number
+                last_unseen = frame.number
+                unseen += 1
+            yield _with_instances(frame, np.arange(len(frame.table)))
+
+    def _instances(self, frames: Frames, identities: Identities, length: int) -> Iterator[np.ndarray]:
+        first_choices = (frame._replace(table=frame.table[..., :1].copy()) for frame in frames())
+        for window, middle in windows(first_choices, length, 0, int(_LOOK_AHEAD * length)):
+            settled = identities.settle(window, len(window[middle]))
+            for encounter in settled.encounters:
+                self._note(encounter)
+            self.summary = dataclasses.replace(
+                self.summary,
+                individuals=identities.found,
+                left_out=self.summary.left_out + settled.left_out,
+                has_guessed_names=identities.namer.has_guessed,
+            )
+            yield from settled.instances
+
+    def _rows(self, frames: Iterable[_Frame], crowd: int) -> Iterator[np.ndarray]:
+        if self._cast.as_boxes:
+            yield from (np.sort(frame.table.ravel(), order="instance") for frame in frames)
+            return
+        for window, middle in windows(frames, window_length(2 * crowd), _PATH_MARGIN, _PATH_MARGIN):
+            parts = window[0].table.shape[1]
+            for poses in _on_best_paths(window)[middle]:
+                # Each individual that was asked for has its rows in every frame, and no frame is without rows.
+                for instance in range(self._cast.count or int(not poses)):
+                    if instance not in poses:
+                        poses[instance] = no_guess(parts)
+                        poses[instance]["instance"] = instance
+                yield joined([poses[instance] for instance in sorted(poses)])
 
 
-def link_parts(frames: Iterable[tuple[int, np.ndarray]], parts: int, several: bool) -> Iterator[np.ndarray]:
-    """One row for each individual and part, from numbered rows of their candidates, each part's own choice first."""
-    for stretch, without_margins in stretches(_identified(frames, parts, several)):
-        yield from _on_best_paths(stretch)[without_margins]
+def _with_instances(frame: SeenFrame, instances: np.ndarray) -> _Frame:
+    is_kept = instances >= 0
+    table = frame.table[is_kept]
+    table["instance"] = instances[is_kept, None, None]
+    return _Frame(frame.number, table)
 
 
-def _identified(frames: Iterable[tuple[int, np.ndarray]], parts: int, several: bool) -> Iterator[_Frame]:
-    """The frames, with identities as their rows' instances."""
-    identities = Identities(_FURTHEST_POSE)
-    for time, (number, rows) in enumerate(frames):
-        count = len(set(rows["instance"].tolist()))
-        frame = _Frame(number, rows.reshape(count, parts, -1).copy())
-        if frame.has_guess:
-            several = several or count > 1
-            poses = points_of(frame.first_choices.ravel()).reshape(count, parts, 2)
-            tolerances = frame.first_choices["tolerance"][:, 0]
-            assigned = identities.assign(time, poses, tolerances) if several else identities.assign_lone(time, poses)
-            frame.table["instance"] = assigned[:, None, None]
-        yield frame
-
-
-def _on_best_paths(frames: Sequence[_Frame]) -> list[np.ndarray]:
-    """Each frame's rows, in order of identity."""
+def _on_best_paths(frames: Sequence[_Frame]) -> list[dict[int, np.ndarray]]:
+    """For each frame, the (parts,) rows of each of its instances."""
     # For each identity, its (parts, candidates) rows by position among the frames.
     sightings: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for position, frame in enumerate(frames):
-        if frame.has_guess:
-            for candidates in frame.table:
-                sightings[int(candidates["instance"][0, 0])][position] = candidates
+        for instance, candidates in zip(frame.table["instance"][:, 0, 0].tolist(), frame.table):
+            sightings[instance][position] = candidates
 
-    linked: list[list[np.ndarray]] = [[] for _ in frames]
-    for identity in sorted(sightings):
-        seen = sightings[identity]
+    linked: list[dict[int, np.ndarray]] = [{} for _ in frames]
+    for instance, seen in sightings.items():
         numbers = np.array([frames[position].number for position in seen])
-        for position, rows in zip(seen, best_paths(numbers, np.stack(list(seen.values())))):
-            linked[position].append(rows)
-    # A frame with no guess keeps one empty row for each part.
-    return [np.concatenate(poses) if poses else frame.first_choices[0] for poses, frame in zip(linked, frames)]
+        for position, rows in zip(
+            seen, best_paths(numbers, joined([candidates[None] for candidates in seen.values()]))
+        ):
+            linked[position][instance] = rows
+    return linked

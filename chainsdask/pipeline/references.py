@@ -59,7 +59,11 @@ class RunBoxes:
         return source in self._sources
 
     def key(self, source: str) -> str:
-        return key_of(self._run.header.identity, self._sources[source].key if source in self else None)
+        if source not in self:
+            return key_of(self._run.header.identity, None)
+        stored = self._sources[source]
+        corrections = [repr(entry.correction) for entry in self._run.reader.log.entries_of(stored)]
+        return key_of(self._run.header.identity, stored.key, *corrections)
 
     def fetcher(self, source: str, numbers: Sequence[int]) -> Fetch:
         if source not in self:

@@ -22,7 +22,7 @@ from chainsdask.pipeline.session import Session, writing
 from chainsdask.pipeline.sources import CHANGED, changed_during_run, identified, with_new_key
 from chainsdask.store.batches import whole_batch
 from chainsdask.store.folders import check_claim, read_header, sweep, write_header
-from chainsdask.store.headers import RunHeader
+from chainsdask.store.headers import LINKING, RunHeader
 from chainsdask.store.runs import FAILURES, TABLE, StoredRun, read_listing, write_listing
 from chainsdask.store.sources import Source
 
@@ -38,8 +38,8 @@ class RunRequest:
     header: RunHeader
     inputs: Inputs
     frames: slice = dataclasses.field(default_factory=lambda: slice(None))
-    boxes_key: Callable[[str], str] | None = None
-    """Gives text that changes when a source's given boxes do."""
+    given_key: Callable[[str], str] | None = None
+    """Gives text that changes when a source's given boxes or outline do."""
 
 
 class Work(Protocol):
@@ -51,7 +51,24 @@ class Work(Protocol):
     def final(self, source: Source) -> Source:
         """The source with the names of the batches that hold its results in the end."""
 
+    def is_done(self, plan: RunPlan, session: Session) -> bool:
+        """Whether nothing is left to do for a plan whose batches are all done."""
+
     def do(self, plan: RunPlan, session: Session, tally: Tally) -> None: ...
+
+    def closing_words(self) -> list[str]:
+        """What to tell the user at the end."""
+
+
+def _has_results(folder: Path, group: str) -> bool:
+    return any(folder.glob(f"{group}/*/zarr.json"))
+
+
+def stored_linking(folder: Path) -> bool | None:
+    """Whether the videos of the run in this folder are linked. None if there is no such run, or it has no video."""
+    if not _has_results(folder, "sequences") or "identity" not in read_header(folder, "run"):
+        return None
+    return StoredRun(folder).header.identity.get(LINKING)
 
 
 def check_run_folder(folder: Path, header: RunHeader, undecided: Sequence[str] = ()) -> None:
@@ -61,7 +78,9 @@ def check_run_folder(folder: Path, header: RunHeader, undecided: Sequence[str] =
     earlier = StoredRun(folder)
     old, new = earlier.header.identity, header.identity
     changed = [key for key in old | new if old.get(key) != new.get(key) and key not in undecided]
-    if changed and any(folder.glob("s*/*/zarr.json")):
+    if LINKING in changed and not _has_results(folder, "sequences"):
+        changed.remove(LINKING)  # It makes no difference to still images.
+    if changed and _has_results(folder, "s*"):
         raise UsageError(
             f"{folder}: it holds results from another {' and '.join(changed)}, which must not mix with new ones; "
             "choose another --out, or delete that folder"
@@ -78,7 +97,7 @@ def carry_out(request: RunRequest, work: Work, where: Where) -> None:
             sweep(folder / inner)
         say_notes(request.inputs.notes, session)
         earlier = StoredRun(folder)
-        sources = identified(request.inputs.sources, request.boxes_key, earlier.sources, session)
+        sources = identified(request.inputs.sources, request.given_key, earlier.sources, session)
         if earlier.sources and earlier.listing.code != code_digest():
             if _keep_as_it_is(request, earlier, sources, session):
                 return
@@ -91,6 +110,8 @@ def carry_out(request: RunRequest, work: Work, where: Where) -> None:
         is_tracking = request.header.finds == "tracks"
         plan = plan_run(sources, request.inputs.sources, request.frames, session, folder, is_tracking)
         _follow(request, work.revised(plan), work, session)
+        for line in work.closing_words():
+            session.progress.say(line)
 
 
 def _keep_as_it_is(request: RunRequest, earlier: StoredRun, sources: Sequence[Source], session: Session) -> bool:
@@ -120,10 +141,9 @@ def _count_rows(folder: Path, names: Sequence[str]) -> int | None:
 
 def _follow(request: RunRequest, plan: RunPlan, work: Work, session: Session) -> None:
     sources = _with_unopened([work.final(source) for source in plan.sources], request.inputs)
+    is_done = not plan.undone and _is_finished_with(sources, request.folder) and work.is_done(plan, session)
     _begin(request.command, dataclasses.replace(plan, sources=sources), session.progress)
-    # Linked batches are not in the plan, and so are looked over each time.
-    is_linked = request.header.identity.get("linking", False)
-    if not plan.undone and not is_linked and _is_finished_with(sources, request.folder):
+    if is_done:
         return
     _clear_tables(sources, code_digest(), session)
     tally = Tally(session.progress)

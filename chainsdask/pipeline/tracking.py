@@ -43,6 +43,12 @@ class Tracking:
     def final(self, source: Source) -> Source:
         return source
 
+    def is_done(self, plan: RunPlan, session: Session) -> bool:
+        return True
+
+    def closing_words(self) -> list[str]:
+        return []
+
     def do(self, plan: RunPlan, session: Session, tally: Tally) -> None:
         run = RunContext(session.folder, self.names, self.settings.threshold)
         previous = {later: earlier for source in plan.sources for earlier, later in itertools.pairwise(source.batches)}

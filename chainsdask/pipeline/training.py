@@ -11,8 +11,10 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
 from chainsdask.core.method import Example, TrainingSet
 from chainsdask.core.records import Frame
+from chainsdask.core.storable import Packed
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.tables import FAILURE_COLUMNS, csv_line, printable
+from chainsdask.linking.gallery import learn_likeness
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.examples import held_out, inspect
 from chainsdask.pipeline.methods import fit
@@ -91,7 +93,9 @@ def _train(request: TrainingRequest, session: Session) -> None:
     runner = StoredRunner(session)
     fitted = fit(training_set, anchor, runner)
     trained = fitted.trained
-    (arrays,) = runner.store("store the model", _whole, [(ModelArrays(trained.model, fitted.finder),)])
+    (likeness,) = runner.map("learn looks", learn_likeness, [(training_set.examples, bool(training_set.parts))])
+    whole = ModelArrays(trained.model, fitted.finder, Packed.of(likeness))
+    (arrays,) = runner.store("store the model", _whole, [(whole,)])
     chosen = {"reference": fitted.reference} if fitted.reference else {}
     header = msgspec.structs.replace(
         header,

@@ -1,18 +1,19 @@
 """A linked video's close encounters and gaps, in the bundle RUN/sequences/<key>/linked/encounters/."""
 
 import dataclasses
+from array import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from chainsdask.core.storable import Record, flatten, in_memory, restore
-from chainsdask.linking.encounters import Encounter
+from chainsdask.linking.encounters import DOUBTFUL_BELOW, Encounter, LinkSummary
 from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import write_group
 from chainsdask.store.sources import Source
 
-__all__ = ["Encounter", "encounters_bundle", "read_encounters", "write_encounters"]
+__all__ = ["Encounter", "EncounterLog", "encounters_bundle", "read_encounters", "stored_encounters", "write_encounters"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,25 +27,64 @@ class StoredEncounters(Record):
     offsets: np.ndarray
     """(encounters + 1,) where each one's instances start."""
     instances: np.ndarray
+    summary: LinkSummary
+
+    @property
+    def doubtful(self) -> int:
+        return int(np.sum(self.certainties < DOUBTFUL_BELOW))
 
 
 def encounters_bundle(folder: Path, source: Source) -> StoredBundle:
     return StoredBundle(folder / "sequences" / source.key / "linked" / "encounters")
 
 
+class EncounterLog:
+    """Gathers a video's encounters, in a few dozen bytes each."""
+
+    def __init__(self) -> None:
+        self._firsts = array("l")
+        self._lasts = array("l")
+        self._is_gap = array("b")
+        self._certainties = array("d")
+        self._sizes = array("i")
+        self._instances = array("i")
+
+    def add(self, encounter: Encounter) -> None:
+        self._firsts.append(encounter.first)
+        self._lasts.append(encounter.last)
+        self._is_gap.append(encounter.kind == "gap")
+        self._certainties.append(encounter.certainty)
+        self._sizes.append(len(encounter.instances))
+        self._instances.extend(encounter.instances)
+
+    def write(self, folder: Path, source: Source, summary: LinkSummary) -> None:
+        order = np.lexsort((self._lasts, self._firsts))
+        instance_order = np.argsort(np.repeat(np.argsort(order), self._sizes), kind="stable")
+        stored = StoredEncounters(
+            firsts=np.array(self._firsts)[order],
+            lasts=np.array(self._lasts)[order],
+            is_gap=np.array(self._is_gap, bool)[order],
+            certainties=np.array(self._certainties)[order],
+            offsets=np.append(0, np.cumsum(np.array(self._sizes)[order])),
+            instances=np.array(self._instances)[instance_order],
+            summary=summary,
+        )
+        path = encounters_bundle(folder, source).path
+        write_group(path.parent)
+        write_bundle(path, flatten(stored))
+
+
 def write_encounters(folder: Path, source: Source, encounters: Iterable[Encounter]) -> None:
-    ordered = sorted(encounters)
-    stored = StoredEncounters(
-        firsts=np.array([one.first for one in ordered], np.int64),
-        lasts=np.array([one.last for one in ordered], np.int64),
-        is_gap=np.array([one.kind == "gap" for one in ordered], bool),
-        certainties=np.array([one.certainty for one in ordered], float),
-        offsets=np.cumsum([0, *(len(one.instances) for one in ordered)]),
-        instances=np.array([instance for one in ordered for instance in one.instances], np.int32),
-    )
-    path = encounters_bundle(folder, source).path
-    write_group(path.parent)
-    write_bundle(path, flatten(stored))
+    log = EncounterLog()
+    for encounter in encounters:
+        log.add(encounter)
+    log.write(folder, source, LinkSummary())
+
+
+def stored_encounters(folder: Path, source: Source) -> StoredEncounters | None:
+    """None unless they are whole."""
+    bundle = encounters_bundle(folder, source)
+    return restore(StoredEncounters, bundle) if bundle.is_whole() else None
 
 
 def read_encounters(folder: Path, source: Source, first: int = 0, last: float = np.inf) -> Iterator[Encounter]:

@@ -8,6 +8,8 @@ from chainsdask.core.method import Finds
 from chainsdask.core.survey import Survey
 
 ReferenceKind = Literal["boxes", "found"]
+LINKING = "linking"
+"""The key of a run's identity that says whether its videos are linked."""
 
 
 class TrainedFrame(NamedTuple):
@@ -78,7 +80,7 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def follows_videos(self) -> bool:
         """Whether `instance` is an identity in a video, and not just a rank within each frame."""
-        return self.finds == "tracks" or bool(self.identity["linking"])
+        return self.finds == "tracks" or bool(self.identity[LINKING])
 
     @property
     def subject_names(self) -> list[str]:

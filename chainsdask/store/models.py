@@ -30,6 +30,8 @@ class ModelArrays(Record):
     detector: Packed
     finder: Packed | None
     """What finds the references of a model that needs none given."""
+    likeness: Packed | None
+    """The usual pose, and how the labelled individuals look. None in a model of format 1."""
 
 
 class StoredModel(NamedTuple):
@@ -52,7 +54,10 @@ def read_model(folder: Path) -> StoredModel:
         raise UsageError(f"{folder}: its training has not finished; give the same train command again to resume it")
     header = typed(format1.model_header(attributes), ModelHeader, folder)
     bundle = StoredBundle(folder / Path(header.arrays).name).verify()
-    return StoredModel(header, restore(ModelArrays, format1.model_arrays(bundle, attributes)), bundle.digest)
+    arrays = restore(ModelArrays, format1.model_arrays(bundle, attributes))
+    if arrays.likeness:
+        arrays = dataclasses.replace(arrays, likeness=Packed(dict(arrays.likeness.fields)))
+    return StoredModel(header, arrays, bundle.digest)
 
 
 def publish(folder: Path, arrays: StoredBundle, header: ModelHeader, features: Collection[Path] | None) -> None:

@@ -104,6 +104,7 @@ def test_damaged_chunks_are_never_read_and_are_redone(film, film_run, plain_mode
     first, second, third = sorted(before)
     (first / "values/c.0.0").unlink()
     os.truncate(second / "values/c.0.0", 100)
+    (first.parent / "linked" / first.name / "values/c.0.0").unlink()
     with pytest.raises(chainsdask.ChainsdaskError, match="missing"):
         chainsdask.open_run(run).table()
     chainsdask.detect(plain_model, film[0], run, **where)

@@ -11,7 +11,7 @@ from chainsdask import ChainsdaskError, UsageError
 from chainsdask.core import version
 from chainsdask.core.records import point_rows
 from chainsdask.io.video import write_video
-from chainsdask.pipeline import batches, detection, model, planning, runner, running, sources
+from chainsdask.pipeline import batches, detection, links, model, planning, runner, running, sources
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.clusters.tasks import call
 from chainsdask.training import synthetic
@@ -60,7 +60,8 @@ def after_call(monkeypatch, module, name, count, action):
 def pretend_upgrade(monkeypatch):
     for module in (batches, runner, running, sources):
         monkeypatch.setattr(module, "code_digest", lambda: "later")
-    monkeypatch.setattr(batches, "require_same_code", lambda code: None)
+    for module in (batches, links):
+        monkeypatch.setattr(module, "require_same_code", lambda code: None)
 
 
 @pytest.mark.parametrize("worker_has_it_open", [True, False])
@@ -129,7 +130,7 @@ def test_a_run_of_other_code_is_kept_whole_or_done_again(plain_model, tmp_path, 
     write_clip(tmp_path / "videos/b.mp4", 1)
     assert chainsdask.detect(plain_model, tmp_path / "videos", run).frames == 16
     assert "another version" in capsys.readouterr().err
-    assert len(batches_of(run).items() - before.items()) == 4
+    assert len(batches_of(run).items() - before.items()) == 8  # Two videos of two batches, plain and linked.
 
 
 def test_features_of_other_code_are_not_reused(data, tmp_path, monkeypatch):

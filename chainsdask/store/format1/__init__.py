@@ -35,7 +35,7 @@ def model_arrays(stored: Fields, header: Attributes) -> Fields:
     if header["format"] > 1:
         return stored
     method = chains if header["method"] in ("chains", "star") else pictorial
-    fields = _under("detector", method.detector(_within("detector", stored), header))
+    fields = _under("detector", method.detector(_within("detector", stored), header)) | {"likeness": None}
     if header["reference"] == "found":
         return fields | _under("finder", chains.finder(_within("finder", stored)))
     return fields | {"finder": None}

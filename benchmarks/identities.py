@@ -15,16 +15,18 @@ import numpy as np
 from common import model_of, parser, row, table
 from scipy.optimize import linear_sum_assignment
 
+from chainsdask.core import boxes
 from chainsdask.core.labels import Instance
 from chainsdask.core.method import Example, Scan
-from chainsdask.core.records import no_guess
+from chainsdask.core.records import boxes_of, no_guess
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.linking.gallery import learn_likeness
 from chainsdask.linking.looks import describe
 from chainsdask.linking.naming import Cast
 from chainsdask.linking.sightings import SeenFrame, poses_in, sightings_of
 from chainsdask.linking.video import VideoLinker
-from chainsdask.training import arenas
+from chainsdask.pictorial.tracker import Settings, Tracker
+from chainsdask.training import arenas, signs
 from chainsdask.training.imitation import FALSE, imitate
 
 # A change of identity is a swap if the identities on both sides of it last for this many sightings.
@@ -191,7 +193,7 @@ def drawn(options):
         *("swaps marked doubtful", "doubtful encounters and gaps", "poses lost", "false poses kept"),
         "µs a pose: looks + linking",
     )
-    for count, marked in ((2, 2), (4, 4), (10, 10), (4, 2), (10, 5), (2, 0), (4, 0), (10, 0)):
+    for count, marked in ((2, 2), (4, 4), (10, 10), (4, 2), (2, 0), (10, 0)):
         if count in options.animals:
             arena, film = drawn_film(count, marked, options.frames, options.seed, model)
             for step in (1, 5):
@@ -244,6 +246,25 @@ def decoded(video, numbers):
     return read_frames(str(video), index_of(str(video)), list(numbers))
 
 
+def sign(options):
+    """`track`, as walkers pass behind a sign, wait there or turn back."""
+    table("walkers", "boxes right while in sight", "sure boxes on nothing of theirs", "followed to the end")
+    for walkers in (1, 3):
+        right, wrong, ends = [], [], []
+        for scene in range(8):
+            first, *later = signs.street(np.random.default_rng([options.seed, scene, walkers]), walkers)
+            tracker = Tracker.start(first.image, first.boxes, np.arange(walkers), Settings())
+            for street in later:
+                tracker.step(street.image)
+                rows = tracker.rows(street.image.shape, np.zeros(walkers))
+                overlaps = np.nan_to_num(np.diag(boxes.overlaps(boxes_of(rows), street.boxes)))
+                is_right = overlaps[street.shown > 0.8] >= 0.5
+                right.extend(is_right)
+                wrong.extend((overlaps < 0.2) & (rows["score"] >= Settings.threshold))
+            ends.extend(is_right)
+        row(walkers, f"{np.mean(right):.1%}", f"{np.mean(wrong):.1%}", f"{sum(ends)} of {len(ends)}")
+
+
 def memory(options):
     """The same thousand frames, there and back again."""
     table("frames of 4 animals", "peak MB")
@@ -262,7 +283,7 @@ def memory(options):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (drawn, flies, memory)}
+    sections = {section.__name__: section for section in (drawn, flies, sign, memory)}
     arguments = parser(__doc__, list(sections))
     arguments.add_argument("--frames", type=int, default=20_000)
     arguments.add_argument("--animals", type=int, nargs="+", default=[2, 4, 10])

@@ -5,6 +5,8 @@ is toward its nose, and the imaginary part toward its right.
 """
 
 import dataclasses
+import functools
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,21 +63,24 @@ def _as_points(places: np.ndarray) -> np.ndarray:
     return np.stack([places.real, places.imag], -1)
 
 
-def _fill(image: np.ndarray, outline: np.ndarray, colour: Sequence[int]) -> None:
-    corners = np.rint(_as_points(outline) * 2**_FRACTION_BITS).astype(np.int32)
-    cv2.fillPoly(image, [corners], colour, cv2.LINE_AA, _FRACTION_BITS)
+@functools.cache
+def _outlines(mark: int) -> tuple[np.ndarray, list[tuple[slice, Sequence[int]]]]:
+    """The corners of all of an animal's shapes, end to end; and each shape's corners and colour, from the lowest."""
+    nose, left_ear, right_ear, _, _ = _PART_PLACES
+    spots = [(place, 0.055, _DYE) for bit, place in enumerate(_SPOT_PLACES) if mark >> bit & 1]
+    face = [(left_ear, 0.06, _SKIN), (right_ear, 0.06, _SKIN), (nose - 0.02, 0.025, _SKIN)]
+    eyes = [(0.38 - 0.045j, 0.018, _EYE), (0.38 + 0.045j, 0.018, _EYE)]
+    discs = [(centre + radius * _CIRCLE, colour) for centre, radius, colour in (*spots, *face, *eyes)]
+    outlines, colours = zip((_TAIL, _SKIN), (_BODY, _FUR), *discs)
+    bounds = itertools.pairwise([0, *itertools.accumulate(map(len, outlines))])
+    return np.concatenate(outlines), [(slice(*ends), colour) for ends, colour in zip(bounds, colours)]
 
 
 def draw_animal(image: np.ndarray, body: Body) -> None:
-    nose, left_ear, right_ear, _, _ = _PART_PLACES
-    spots = [(place, 0.055, _DYE) for bit, place in enumerate(_SPOT_PLACES) if body.mark >> bit & 1]
-    face = [(left_ear, 0.06, _SKIN), (right_ear, 0.06, _SKIN), (nose - 0.02, 0.025, _SKIN)]
-    eyes = [(0.38 - 0.045j, 0.018, _EYE), (0.38 + 0.045j, 0.018, _EYE)]
-    centres, radii, colours = zip(*spots, *face, *eyes)
-    _fill(image, body.in_image(_TAIL), _SKIN)
-    _fill(image, body.in_image(_BODY), _FUR)
-    for outline, colour in zip(body.in_image(np.c_[list(centres)] + np.c_[list(radii)] * _CIRCLE), colours):
-        _fill(image, outline, colour)
+    places, shapes = _outlines(body.mark)
+    corners = np.rint(_as_points(body.in_image(places)) * 2**_FRACTION_BITS).astype(np.int32)
+    for own, colour in shapes:
+        cv2.fillPoly(image, [corners[own]], colour, cv2.LINE_AA, _FRACTION_BITS)
 
 
 def _scene(image: np.ndarray, poses: np.ndarray, length: float) -> Scene:

@@ -8,7 +8,6 @@ from typing import Annotated
 import numpy as np
 
 from chainsdask.chains.keypoints.detector import PartDetector
-from chainsdask.chains.keypoints.explanation import FeatureGraph
 from chainsdask.chains.objects.detector import ObjectDetector
 from chainsdask.commands.options import Form, Option, Overwrite, StrPath, command
 from chainsdask.core.errors import UnreadableError, UsageError
@@ -19,14 +18,13 @@ from chainsdask.io.outputs import Outputs
 from chainsdask.pictorial.dpm.detector import TemplateDetector
 from chainsdask.pictorial.mixture.detector import TreeDetector
 from chainsdask.pipeline.model import Model, as_model, check_references
-from chainsdask.pipeline.pictures import picture_id
 from chainsdask.pipeline.references import NO_BOXES, open_boxes
-from chainsdask.report.chains import PANEL, object_panels, part_panels
-from chainsdask.report.drawing import Canvas, check_picture_name, draw_rows, save_picture, sheet
+from chainsdask.pipeline.training_frames import present_path, training_panels
+from chainsdask.report.chains import PANEL, individuals_panel, object_panels, part_panels
+from chainsdask.report.drawing import check_picture_name, draw_rows, save_picture, sheet
 from chainsdask.report.pictorial import template_panels, tree_panels
 from chainsdask.report.refiner import refiner_panels
-from chainsdask.store.headers import TrainedFrame
-from chainsdask.store.sources import relocated
+from chainsdask.report.subjects import is_several
 
 _COLUMNS = 3
 
@@ -40,6 +38,10 @@ class ExplainOptions:
     reference: Annotated[StrPath | None, Option(Form.PATH, "BOXES", "a label file or an object run")] = None
     frame: Annotated[int, Option(Form.INTEGER, "N")] = 0
     part: Annotated[str | None, Option(Form.TEXT, "NAME", "default: the part that the model is least sure of")] = None
+    individual: Annotated[
+        int | None,
+        Option(Form.INTEGER, "N", "as its picture of all the individuals numbers them (default: 0, the surest)"),
+    ] = None
     overwrite: Overwrite = False
 
 
@@ -49,12 +51,12 @@ def explain(options: ExplainOptions) -> Path:
 
     For chains of parts: the feature graph, the posterior of `part` (by default the least certain), the winning chains,
     the refiner's map and the training frames behind that part. For pictorial structures:
-    the filters, springs and confidence map.
+    the filters, springs and confidence map. Where the model finds several, `individual` chooses one, from 0.
     """
     model, out = as_model(options.model), Path(options.out).absolute()
     frame = Frame(os.path.realpath(options.image), options.frame)
     _check(options, model)
-    inputs = [frame.source, *(_present_path(model, trained) for trained in model.header.trained_on)]
+    inputs = [frame.source, *(present_path(model, trained.source) for trained in model.header.trained_on)]
     with Outputs(out, options.overwrite, inputs) as outputs:
         outputs.check(out)
         check_picture_name(out)
@@ -65,7 +67,7 @@ def explain(options: ExplainOptions) -> Path:
         references = model.references_in(image, _given_boxes(options.reference, frame))
         if references is not None and not len(references):
             raise UsageError(f"{frame}: it has no reference to start from")
-        return save_picture(_explanation(model, image, references, options.part), out, outputs)
+        return save_picture(_explanation(model, image, references, options), out, outputs)
 
 
 def _check(options: ExplainOptions, model: Model) -> None:
@@ -74,6 +76,8 @@ def _check(options: ExplainOptions, model: Model) -> None:
         raise UsageError("--part is for chains and star models of parts")
     if options.part is not None and options.part not in model.names:
         raise UsageError(f"--part {options.part}: the model has {', '.join(model.names)}")
+    if options.individual is not None and model.finds != "parts":
+        raise UsageError("--individual is for models of parts")
     if options.frame < 0:
         raise UsageError(f"--frame {options.frame}: frames count from 0")
 
@@ -85,7 +89,7 @@ def _given_boxes(path: StrPath | None, frame: Frame) -> np.ndarray | None:
     return fetch().get(frame.number, NO_BOXES)
 
 
-def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None, part: str | None) -> np.ndarray:
+def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None, options: ExplainOptions) -> np.ndarray:
     detector = model.detector
     rows = model.rows(image, references, Scan(part_boxes=True))
     names = model.names + [f"{name} part" for name in model.names]
@@ -98,44 +102,19 @@ def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None,
         if len(learned) > 1:  # Each component's panels then have a row of their own.
             first_row.append(np.full_like(answer, 255))
         return sheet([*first_row, *learned], _COLUMNS)
+    individual = options.individual or 0
+    own = rows[rows["instance"] == individual]
+    if not len(own):
+        count = len(np.unique(rows["instance"]))
+        raise UsageError(f"--individual {individual}: the model finds {count} in this image, counted from 0")
+    everyone = [individuals_panel(image, rows, model.names, model.threshold, individual)] if is_several(rows) else []
     if isinstance(detector, TreeDetector):
-        return sheet(tree_panels(image, detector, None if references is None else references[0], model.names), _COLUMNS)
-    graph = model.graph(image, references)
-    chosen = model.names.index(part) if part else int(rows["score"][: len(model.names)].argmin())
+        reference = None if references is None else references[individual]
+        return sheet([*tree_panels(image, detector, reference, model.names), *everyone], _COLUMNS)
+    graph = model.graph(image, references, individual)
+    chosen = model.names.index(options.part) if options.part else int(own["score"].argmin())
     panels = part_panels(image, graph, model.names, chosen)
     columns = len(panels)
     if isinstance(detector, PartDetector) and detector.refiner and np.isfinite(graph.parts).any():
-        rough = detector.rough_pose(image, graph.reference)
-        panels += refiner_panels(image, rough, detector.refiner, model.names, chosen, PANEL)
-    return sheet([*panels, *_training_frames(model, graph, chosen)], columns)
-
-
-def _training_frames(model: Model, graph: FeatureGraph, part: int) -> list[np.ndarray]:
-    shares = graph.drew_on(part)
-    panels = []
-    for example in np.argsort(-shares)[: min(_COLUMNS, np.count_nonzero(shares))]:
-        trained = model.header.trained_on[example]
-        caption = f"{shares[example]:.0%} of {model.names[part]}: "
-        caption += f"training frame {Frame(os.path.basename(trained.source), trained.number)}"
-        image = _training_picture(model, trained)
-        if image is None:
-            canvas = Canvas(np.full((PANEL // 2, PANEL, 3), 60, np.uint8))
-            canvas.caption(f"{caption} (no longer there)")
-        else:
-            canvas = Canvas(image, PANEL / max(image.shape[:2]))
-            canvas.caption(caption)
-        panels.append(canvas.pixels)
-    return panels
-
-
-def _present_path(model: Model, trained: TrainedFrame) -> str:
-    return relocated(trained.source, model.header.home, model.path)
-
-
-def _training_picture(model: Model, trained: TrainedFrame) -> np.ndarray | None:
-    """None if it has gone, or if another picture has taken its place."""
-    try:
-        image = read_frame(Frame(_present_path(model, trained), trained.number))
-    except UnreadableError:
-        return None
-    return image if trained.picture in ("", picture_id(image)) else None
+        panels += refiner_panels(image, graph.rough, detector.refiner, model.names, chosen, PANEL)
+    return sheet([*panels, *everyone, *training_panels(model, graph.drew_on(chosen), chosen, _COLUMNS)], columns)

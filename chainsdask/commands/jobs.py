@@ -110,7 +110,7 @@ def _job(tables: dict[str, Any], folder: Path) -> Job:
             for table in ([exports] if isinstance(exports, dict) else exports)
         ],
         measure=measure,
-        report=step("report", ReportOptions, runs=run),
+        report=step("report", ReportOptions, runs=run, arena=measure and measure.arena),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from chainsdask.commands.options import Computing, Form, Option, Overwrite, StrPath, StrPaths, command
+from chainsdask.io.arenas import Arena, read_arenas
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import as_paths
 from chainsdask.pipeline.aggregation import require_unedited
@@ -23,6 +24,7 @@ class ReportOptions(Computing):
     labels: Annotated[
         StrPaths | None, Option(Form.PATHS, "LABELS", "default: those that the run was last evaluated against")
     ] = None
+    arena: Annotated[StrPath | None, Option(Form.PATH, "ARENA.toml", "draw its zones on the maps")] = None
     out: Annotated[StrPath | None, Option(Form.PATH, "HTML", "default: report.html in the first run")] = None
     overwrite: Overwrite = False
 
@@ -37,7 +39,7 @@ def report(options: ReportOptions) -> Path:
     runs = [StoredRun(path) for path in dict.fromkeys(path.absolute() for path in as_paths(options.runs))]
     for run in runs:
         require_unedited(run, [TABLE], "a report would show the results without those edits")
-    out, outputs = check_report(options, [path for run in runs for path in run.input_files()])
+    out, outputs, arenas = check_report(options, [path for run in runs for path in run.input_files()])
     shared = Path(os.path.commonpath([run.folder.parent for run in runs]))
     sections = []
     evaluations: dict[str, Evaluation] = {}
@@ -48,17 +50,17 @@ def report(options: ReportOptions) -> Path:
                 evaluations[title] = judge(run.require_finished(), as_paths(options.labels), session)
             elif run.finished and (files := run.last_labels()):
                 evaluations[title] = judge(run, files, session)
-            sections.append(section_of(run, title, evaluations.get(title), session))
+            sections.append(section_of(run, title, evaluations.get(title), arenas, session))
     comparison = comparison_of(evaluations) if len(runs) > 1 else None
     with outputs:
         outputs.draft(out).write_bytes(render("report.html", runs=sections, comparison=comparison))
     return out
 
 
-def check_report(options: ReportOptions, inputs: list[str]) -> tuple[Path, Outputs]:
-    """The page's path, and what will write it."""
+def check_report(options: ReportOptions, inputs: list[str]) -> tuple[Path, Outputs, list[Arena]]:
+    """The page's path, what will write it, and the arenas to draw."""
     named = Path(options.out).absolute() if options.out else as_paths(options.runs)[0].absolute() / "report.html"
     out = named if named.suffix.lower() in (".html", ".htm") else named / "report.html"
-    outputs = Outputs(named, options.overwrite, inputs)
+    outputs = Outputs(named, options.overwrite, [*inputs, *filter(None, [options.arena])])
     outputs.check(out)
-    return out, outputs
+    return out, outputs, read_arenas(Path(options.arena).absolute()) if options.arena else []

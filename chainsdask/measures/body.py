@@ -43,13 +43,17 @@ def mean_shape(poses: np.ndarray) -> np.ndarray:
     return shape - np.nanmean(shape)
 
 
+def fewest_parts(parts: int) -> int:
+    """How many of an animal's parts must show for it to have a place. Two say which way it faces."""
+    return max(min(2, parts), math.ceil(_FEWEST_SHARE * parts))
+
+
 def centres(poses: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """(frames,) the mean of all the parts, with the missing ones where `mean_shape` puts them. NaN if too few show."""
     is_known = ~np.isnan(shape)
-    fewest = max(min(2, len(shape)), math.ceil(_FEWEST_SHARE * is_known.sum()))
     counts = (~np.isnan(poses[:, is_known])).sum(1)
     _, shifts = _fit(poses, shape)
-    return np.where(counts >= fewest, shifts, NOWHERE)
+    return np.where(counts >= fewest_parts(len(shape)), shifts, NOWHERE)
 
 
 def steps(poses: np.ndarray, places: np.ndarray) -> np.ndarray:

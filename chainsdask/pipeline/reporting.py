@@ -10,22 +10,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chainsdask.core.errors import UsageError
-from chainsdask.core.labels import Instance
-from chainsdask.pipeline.frames import drawn_frames
+from chainsdask.core.poses import posed
+from chainsdask.evaluation.candidates import posed_truths
+from chainsdask.io.arenas import Arena, arena_for, polygon
+from chainsdask.pipeline.frames import Illustrator, index_in, shown_frames, with_square_pixels
+from chainsdask.pipeline.journeys import background_of, journeys_of
 from chainsdask.pipeline.judging import Evaluation, Judged
 from chainsdask.pipeline.session import Session
 from chainsdask.pipeline.sources import require_unchanged
 from chainsdask.pipeline.status import status
-from chainsdask.pipeline.summary import SHOWN_FRAMES, Failure, summarise_run
-from chainsdask.report import charts
-from chainsdask.report.drawing import WHITE, encoded
-from chainsdask.report.text import figure_rows, recording_rows, shown
+from chainsdask.pipeline.summary import SHOWN_FRAMES, Failure, RunSummary, summarise_run
+from chainsdask.report import charts, maps
+from chainsdask.report.assessment import Standing, Verdict, standings, verdict_of
+from chainsdask.report.colours import as_hex, colour_of
+from chainsdask.report.drawing import encoded
+from chainsdask.report.text import Figures, figure_rows, recording_rows, shown
+from chainsdask.store.encounters import read_encounters
 from chainsdask.store.headers import RunHeader
 from chainsdask.store.runs import StoredRun
 from chainsdask.store.sources import Source
 
 _SIDE = 300
+_MAPPED_VIDEOS = 6
 _GROUPS = {"unseen": "Unseen frames", "trained": "Frames that the model was trained on, which flatter it"}
+_OF_INDIVIDUALS = {
+    "individuals": "labelled",
+    "missed": "missed",
+    "extra": "extra",
+    "identity_switches": "identity switches",
+    "idf1": "IDF1",
+    "mota": "MOTA",
+}
 
 Table = list[list[str]]
 
@@ -41,11 +56,16 @@ class Section:
     folder: Path
     about: str
     finished: bool
+    verdict: Verdict
+    recordings: list[Standing]
+    is_linked: bool
     totals: dict[str, int]
     tables: dict[str, Table]
     charts: list[str]
     worst: list[Picture]
-    trajectories: dict[str, str]
+    maps: dict[str, list[str]]
+    """For each of a few videos, its arena and its positions over time."""
+    part_colours: dict[str, str]
     doubtful: list[Picture]
     failures: list[Failure]
     stages: list[dict[str, Any]]
@@ -82,14 +102,21 @@ def _data(picture: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
-def section_of(run: StoredRun, title: str, evaluation: Evaluation | None, session: Session) -> Section:
+def section_of(
+    run: StoredRun, title: str, evaluation: Evaluation | None, arenas: Sequence[Arena], session: Session
+) -> Section:
     header, summary = run.header, summarise_run(run, session)
     sources = {source.path: source for source in run.sources}
-    require_unchanged([sources[path] for path in {frame.source for frame in summary.doubtful}], session.progress.say)
+    unseen = evaluation.figures["unseen"] if evaluation else None
+    recordings = standings(summary.recordings, header, run.unfamiliar, unseen)
+    videos = [row for row in recordings if row.frames and row.path in sources][:_MAPPED_VIDEOS]
+    pictured = {frame.source for frame in summary.doubtful} | {row.path for row in videos}
+    require_unchanged([sources[path] for path in pictured], session.progress.say)
+    illustrator = Illustrator(run, run.done_sources())
     doubtful = []
     for frame in summary.doubtful:
         note = "" if header.finds == "objects" else f"lowest score {frame.certainty:.2f}"
-        doubtful += _picture(run, sources[frame.source], frame.number, note)
+        doubtful += _picture(run, illustrator, sources[frame.source], frame.number, note)
     stages = []
     with contextlib.suppress(UsageError):
         stages = status(run.folder)["stages"]
@@ -101,24 +128,52 @@ def section_of(run: StoredRun, title: str, evaluation: Evaluation | None, sessio
         folder=run.folder,
         about=f"{method}, finding {header.finds}: {', '.join(run.names)}",
         finished=run.finished,
+        verdict=verdict_of(recordings, header, unseen),
+        recordings=recordings,
+        is_linked=header.follows_videos,
         totals={
             "sources": len(sources),
             "frames": sum(source.frames for source in run.sources),
             "rows": int(summary.scores.sum()),
-            "failures": summary.failed,
+            "failures": sum(counts.failures for counts in summary.recordings.values()),
         },
         tables=_unfamiliar_table(run) | _tables(evaluation, header),
         charts=[_data(chart) for chart in drawn],
-        worst=_worst(run, _Shown.of(evaluation)) if evaluation else [],
-        trajectories={
-            path: _data(charts.trajectories(rows, run.names, header.finds == "tracks"))
-            for path, rows in summary.samples.items()
-        },
+        worst=_worst(run, illustrator, _Shown.of(evaluation)) if evaluation else [],
+        maps=_maps(run, {row.name: sources[row.path] for row in videos}, summary, arenas, session),
+        part_colours={name: as_hex(colour_of(number)) for number, name in enumerate(illustrator.legend)},
         doubtful=doubtful,
         failures=summary.failures,
         stages=stages,
         settings=_settings(header),
     )
+
+
+def _maps(
+    run: StoredRun, videos: Mapping[str, Source], summary: RunSummary, arenas: Sequence[Arena], session: Session
+) -> dict[str, list[str]]:
+    samples = journeys_of(run, list(videos.values()), session)
+    drawn = {}
+    for name, source in videos.items():
+        if not len(samples[source.path]):
+            continue
+        arena = arena_for(arenas, source.path) or Arena("*")
+        aspect = arena.pixel_aspect or 1.0
+        with contextlib.suppress(UsageError):
+            aspect = arena.pixel_aspect or index_in(run, source).pixel_aspect
+        shapes = arena.zones | ({"": arena.outline} if arena.outline else {})
+        journey = maps.Journey(
+            samples=samples[source.path],
+            individuals=run.header.individuals,
+            is_linked=run.has_identities(source),
+            size=summary.recordings[source.path].size,
+            pixel_aspect=aspect,
+            background=background_of(run, source),
+            zones={zone: polygon(shape, aspect) for zone, shape in shapes.items()},
+            doubts=[one for one in read_encounters(run.folder, source) if one.is_doubtful],
+        )
+        drawn[name] = [_data(maps.arena_maps(journey)), _data(maps.over_time(journey, run.header.finds == "parts"))]
+    return drawn
 
 
 def _settings(header: RunHeader) -> dict[str, str]:
@@ -135,14 +190,25 @@ def _unfamiliar_table(run: StoredRun) -> dict[str, Table]:
 
 
 def _tables(evaluation: Evaluation | None, header: RunHeader) -> dict[str, Table]:
-    tables = {}
+    tables: dict[str, Table] = {}
     for key, title in _GROUPS.items():
         if evaluation and (figures := evaluation.figures[key]):
-            tables[f"{title} ({figures['frames']:,})"] = figure_rows(figures)
+            tables |= _figure_tables(title, figures)
             if rows := recording_rows(figures):
                 tables[f"{title}: by recording, worst first"] = rows
     if header.model and header.model.validation:
         tables["Validation during training"] = figure_rows(header.model.validation)
+    return tables
+
+
+def _figure_tables(title: str, figures: Figures) -> dict[str, Table]:
+    """The figures of whole individuals have a table of their own, since no part or class has them."""
+    keys = [key for key in _OF_INDIVIDUALS if key in figures] if "individuals" in figures else []
+    others = {key: value for key, value in figures.items() if key not in keys}
+    tables = {f"{title} ({figures['frames']:,})": figure_rows(others)}
+    if keys:
+        headings = ["", *(_OF_INDIVIDUALS[key] for key in keys)]
+        tables[f"{title}: whole individuals"] = [headings, ["all", *(shown(figures[key]) for key in keys)]]
     return tables
 
 
@@ -154,12 +220,17 @@ def _error_charts(header: RunHeader, group: _Shown) -> list[bytes]:
     return []
 
 
-def _worst(run: StoredRun, group: _Shown) -> list[Picture]:
+def _worst(run: StoredRun, illustrator: Illustrator, group: _Shown) -> list[Picture]:
     pictures = []
     for frame in sorted(group.frames, key=lambda frame: -_badness(frame, run.header))[:SHOWN_FRAMES]:
-        badness = _badness(frame, run.header)
-        note = f"worst error {badness:.1f} px" if run.header.finds == "parts" else f"{badness:g} missed or false"
-        pictures += _picture(run, frame.pair.source, frame.pair.number, note, frame.instances)
+        shown_frame = (run, illustrator, frame.pair.source, frame.pair.number)
+        if run.header.finds == "parts":
+            poses = posed(posed_truths(frame.instances))
+            worst_first = np.argsort(-np.nan_to_num(frame.matches.errors).max(1, initial=0))
+            pictures += _picture(*shown_frame, frame.matches.worst_text(), poses=[poses[i] for i in worst_first])
+        else:
+            note = f"{_badness(frame, run.header):g} missed or false"
+            pictures += _picture(*shown_frame, note, boxes=[one.box for one in frame.instances if one.box])
     return pictures
 
 
@@ -175,19 +246,23 @@ def _badness(frame: Judged, header: RunHeader) -> float:
     return float(wrong)
 
 
-def _picture(run: StoredRun, source: Source, number: int, note: str, labels: Sequence[Instance] = ()) -> list[Picture]:
-    """Empty, if the frame can no longer be read."""
+def _picture(
+    run: StoredRun,
+    illustrator: Illustrator,
+    source: Source,
+    number: int,
+    note: str,
+    poses: Sequence[np.ndarray] = (),
+    boxes: Sequence[Sequence[float]] = (),
+) -> list[Picture]:
+    """Empty, if the frame can no longer be read. The `poses` and `boxes` are its labels."""
     pictures = []
     caption = f"{source.caption(number)}: {note}" if note else source.caption(number)
     with contextlib.suppress(UsageError):
-        for _, canvas in drawn_frames(run, source, [number], _SIDE):
-            for one in labels:
-                if run.header.finds == "parts" and one.points is not None:
-                    for point in one.points[np.isfinite(one.points[:, 0])]:
-                        canvas.dot(point, WHITE, 5.5, filled=False)
-                elif one.box:
-                    canvas.box(one.box, WHITE, weight=1)
-            pictures.append(Picture(_data(encoded(canvas.pixels), "jpeg"), caption))
+        for frame in shown_frames(run, source, [number]):
+            pixels = illustrator.tile(frame, _SIDE, poses, boxes).pixels
+            pixels = with_square_pixels(pixels, index_in(run, source).pixel_aspect)
+            pictures.append(Picture(_data(encoded(pixels), "jpeg"), caption))
     return pictures
 
 

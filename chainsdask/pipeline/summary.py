@@ -1,25 +1,27 @@
 """A run of any length, boiled down on the cluster to what a report can show."""
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from chainsdask.core import boxes
-from chainsdask.core.records import SAMPLE, Results, boxes_of, points_of
-from chainsdask.core.sequences import evenly
+from chainsdask.core.records import Results
+from chainsdask.measures.body import fewest_parts
 from chainsdask.pipeline.aggregation import pieces_of
+from chainsdask.pipeline.measuring.sightings import Sifter
 from chainsdask.pipeline.session import Session
+from chainsdask.report.assessment import RecordingCounts
 from chainsdask.store.batches import BatchReader
+from chainsdask.store.encounters import read_encounters
+from chainsdask.store.headers import RunHeader
 from chainsdask.store.runs import StoredRun
 from chainsdask.store.sources import Source
 
 SCORE_BINS = 20
 SHOWN_FRAMES = 8
 FRAMES_A_TASK = 200_000
-_FOLLOWED_SOURCES, _SAMPLED_FRAMES, _SAMPLED_ROWS = 3, 3000, 60_000
 _MOST_FAILURES = 50
 # Neighbouring frames are unsure together, so the frames shown are at least this far apart.
 _APART = 30
@@ -41,28 +43,30 @@ class RunSummary(NamedTuple):
     scores: np.ndarray
     """(labels, SCORE_BINS) counts of rows."""
     doubtful: list[DoubtfulFrame]
-    samples: dict[str, np.ndarray]
-    """For a few sequences, evenly spread `SAMPLE` rows."""
+    recordings: dict[str, RecordingCounts]
     failures: list[Failure]
-    failed: int
+
+
+def sifter_of(header: RunHeader) -> Sifter:
+    """It keeps each instance apart, whether that is an identity or a rank."""
+    return Sifter(header.finds == "parts", len(header.subject_names), header.threshold, is_linked=True)
 
 
 def summarise_run(run: StoredRun, session: Session) -> RunSummary:
     sources = run.done_sources()
-    followed = evenly([source for source in sources if not source.still and source.frames], _FOLLOWED_SOURCES)
-    strides = {source.path: math.ceil(source.frames / _SAMPLED_FRAMES) for source in followed}
-    shared = (run.folder, len(run.names), run.header.finds, run.header.threshold, strides)
+    shared = (run.folder, len(run.names), run.header.finds, sifter_of(run.header))
     pieces = session.map("summarise", _summarise, [(*shared, piece) for piece in pieces_of(sources, FRAMES_A_TASK)])
-    samples = {}
-    for path in strides:
-        rows = np.concatenate([piece.samples[path] for piece in pieces if path in piece.samples])
-        samples[path] = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    recordings: dict[str, RecordingCounts] = defaultdict(RecordingCounts)
+    for piece in pieces:
+        for path, counts in piece.recordings.items():
+            recordings[path].add(counts)
+    for source in filter(run.has_identities, sources):
+        recordings[source.path].doubts = sum(one.is_doubtful for one in read_encounters(run.folder, source))
     return RunSummary(
         scores=np.sum([piece.scores for piece in pieces], axis=0),
         doubtful=_least_certain([frame for piece in pieces for frame in piece.doubtful]),
-        samples=samples,
+        recordings=dict(recordings),
         failures=[failure for piece in pieces for failure in piece.failures][:_MOST_FAILURES],
-        failed=sum(piece.failed for piece in pieces),
     )
 
 
@@ -82,43 +86,41 @@ def _least_certain(frames: Sequence[DoubtfulFrame]) -> list[DoubtfulFrame]:
     return kept
 
 
-def _summarise(
-    folder: Path, labels: int, finds: str, threshold: float, strides: dict[str, int], sources: Sequence[Source]
-) -> RunSummary:
+def _summarise(folder: Path, labels: int, finds: str, sifter: Sifter, sources: Sequence[Source]) -> RunSummary:
     reader = BatchReader(folder)
     scores = np.zeros((labels, SCORE_BINS), int)
     doubtful: list[DoubtfulFrame] = []
-    samples = {source.path: [np.empty(0, SAMPLE)] for source in sources if source.path in strides}
+    recordings: dict[str, RecordingCounts] = defaultdict(RecordingCounts)
     failures = [Failure(source.path, None, source.fault) for source in sources if source.fault]
-    failed = len(failures)
     for source in sources:
+        recordings[source.recording].failures += bool(source.fault)
         for results in reader.results(source):
             rows = results.rows
-            failed += len(results.faults)
+            recordings[source.recording].add(_counts(results, source, sifter))
             failures += [Failure(source.path, *fault) for fault in results.faults]
             del failures[_MOST_FAILURES:]
             bins = np.minimum(rows["score"] * SCORE_BINS, SCORE_BINS - 1).astype(int)
             np.add.at(scores, (rows["label"], bins), 1)
-            certainty = certainties(rows, results.offsets, finds, threshold)
+            certainty = certainties(rows, results.offsets, finds, sifter.min_score)
             least = np.argsort(certainty)[: SHOWN_FRAMES * _APART]
             doubtful += [DoubtfulFrame(float(certainty[i]), source.path, int(results.numbers[i])) for i in least]
             doubtful = _least_certain(doubtful)
-            if source.path in strides:
-                samples[source.path].append(_sampled(results, strides[source.path], finds, threshold))
-    return RunSummary(
-        scores, doubtful, {path: np.concatenate(some) for path, some in samples.items()}, failures, failed
+    return RunSummary(scores, doubtful, dict(recordings), failures)
+
+
+def _counts(results: Results, source: Source, sifter: Sifter) -> RecordingCounts:
+    found = sifter.sightings(results, source)
+    numbers = found.numbers[np.isfinite(found.points[..., 0]).sum(1) >= fewest_parts(sifter.parts)]
+    scores = results.rows["score"]
+    if not sifter.has_parts:  # A detector also lists boxes that it does not believe in.
+        scores = scores[scores >= sifter.min_score]
+    width, height = results.sizes.max(0, initial=0).tolist()
+    return RecordingCounts(
+        frames=len(results.numbers),
+        failures=len(results.faults),
+        with_subject=len(np.unique(numbers)),
+        subjects=len(numbers),
+        rows=len(scores),
+        score_sum=float(scores.sum(dtype=float)),
+        size=(width, height),
     )
-
-
-def _sampled(results: Results, stride: int, finds: str, threshold: float) -> np.ndarray:
-    rows = results.rows
-    samples = np.empty(len(rows), SAMPLE)
-    samples["frame"] = results.for_each_row(results.numbers)
-    samples["time"] = results.for_each_row(results.times)
-    for name in ("instance", "label", "score"):
-        samples[name] = rows[name]
-    samples["x"], samples["y"] = (points_of(rows) if finds == "parts" else boxes.centres(boxes_of(rows))).T
-    taken = results.for_each_row(np.arange(len(results.numbers)) % stride == 0)
-    if finds == "objects":
-        taken &= rows["score"] >= threshold
-    return samples[taken]

@@ -9,8 +9,11 @@ from chainsdask.chains.keypoints.explanation import FeatureGraph
 from chainsdask.chains.objects.detector import ObjectDetector, SearchedTile
 from chainsdask.core import boxes
 from chainsdask.core.method import Scan
-from chainsdask.core.records import boxes_of
-from chainsdask.report.drawing import WHITE, Canvas, colour_of, heat_colours
+from chainsdask.core.records import boxes_of, points_of
+from chainsdask.report.colours import WHITE, colour_of
+from chainsdask.report.drawing import Canvas, heat_colours
+from chainsdask.report.skeletons import guessed_skeleton
+from chainsdask.report.subjects import Style, draw_subjects, outlines
 
 PANEL = 480
 """The longer side of a panel, in pixels."""
@@ -23,6 +26,7 @@ _DECADES = 4
 _LEAST_SHOWN_WEIGHT = 1e-3
 _DIMMED = 0.6
 _PEAK_RADIUS = 6
+_BOX_ROOM = 4
 
 
 def _canvas(image: np.ndarray, graph: FeatureGraph, side: int, brightness: float = 1.0) -> Canvas:
@@ -106,6 +110,21 @@ def _limb_panel(image: np.ndarray, graph: FeatureGraph) -> np.ndarray:
         start, end = graph.limbs[limb]
         canvas.line(start, end, colours[limb], 2 if graph.limb_odds[limb] > 0 else 1)
     canvas.caption("limbs weighed: red is 100 to 1 for, and blue 100 to 1 against")
+    return canvas.pixels
+
+
+def individuals_panel(
+    image: np.ndarray, rows: np.ndarray, names: Sequence[str], threshold: float, chosen: int
+) -> np.ndarray:
+    """All the individuals with their numbers, and a box round the one that is explained."""
+    held = outlines(rows, threshold)
+    canvas = Canvas.around(image, np.vstack([np.zeros((0, 2)), *held.values()]), PANEL)
+    skeleton = guessed_skeleton(names, points_of(rows).reshape(-1, len(names), 2))
+    draw_subjects(canvas, rows, Style(names, threshold, skeleton, has_identities=True, several=True))
+    if chosen in held:
+        corner = held[chosen].min(0) - _BOX_ROOM
+        canvas.box([*corner, *(held[chosen].max(0) + _BOX_ROOM - corner)], WHITE, weight=1)
+    canvas.caption(f"individual {chosen} is explained; --individual chooses another")
     return canvas.pixels
 
 

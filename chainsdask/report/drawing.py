@@ -10,9 +10,13 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.sequences import batches
 from chainsdask.io.outputs import Outputs
 from chainsdask.report.colours import BLACK, WHITE, Colour, colour_of
+from chainsdask.report.subjects import Style, draw_subjects, is_several
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _FRACTION_BITS = 4
+# A black edge would leave nothing of a smaller dot's colour.
+_SMALLEST_EDGED = 2.5
+_TEXT_SCALE = 0.4
 
 
 def heat_colours(shares: np.ndarray) -> np.ndarray:
@@ -27,7 +31,7 @@ class Canvas:
     def __init__(self, image: np.ndarray, zoom: float = 1.0, corner: tuple[int, int] = (0, 0)) -> None:
         size = [max(round(length * zoom), 1) for length in image.shape[1::-1]]
         self.pixels = cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-        self._zoom = zoom
+        self.zoom = zoom
         self._corner = corner
         self.weight = max(round(max(size) / 700), 1)
 
@@ -37,12 +41,19 @@ class Canvas:
         extent = np.array(image.shape[1::-1])
         if not len(points):
             return cls(image, side / extent.max())
-        size = np.minimum(round(max(1.3 * np.ptp(points, axis=0).max(), extent.min() / 3, 1)), extent)
-        left, top = np.clip((points.min(0) + points.max(0) - size) / 2, 0, extent - size).astype(int).tolist()
+        width = max(1.3 * np.ptp(points, axis=0).max(), extent.min() / 3)
+        return cls.at(image, (points.min(0) + points.max(0)) / 2, width, side)
+
+    @classmethod
+    def at(cls, image: np.ndarray, middle: np.ndarray, width: float, side: int) -> "Canvas":
+        """Of a square of the image, `width` pixels across, that is as near to the `middle` as the borders allow."""
+        extent = np.array(image.shape[1::-1])
+        size = np.minimum(round(max(width, 1)), extent)
+        left, top = np.clip(middle - size / 2, 0, extent - size).astype(int).tolist()
         return cls(image[top : top + size[1], left : left + size[0]], side / size.max(), (left, top))
 
     def _on_canvas(self, points: Sequence[float] | np.ndarray) -> np.ndarray:
-        return (np.clip(points, -1e5, 1e5) - self._corner + 0.5) * self._zoom - 0.5
+        return (np.clip(points, -1e5, 1e5) - self._corner + 0.5) * self.zoom - 0.5
 
     def _fixed(self, point: Sequence[float] | np.ndarray) -> list[int]:
         return np.rint(self._on_canvas(point) * 2**_FRACTION_BITS).astype(int).tolist()
@@ -57,7 +68,7 @@ class Canvas:
         across, down = self._on_canvas(points).T
         edges = [np.arange(length + 1) - 0.5 for length in self.pixels.shape[:2]]
         density = cv2.GaussianBlur(
-            np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self._zoom
+            np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self.zoom
         )
         self.glow(np.sqrt(density / density.max(initial=1e-300)))
 
@@ -68,7 +79,7 @@ class Canvas:
         cv2.circle(
             self.pixels, self._fixed(point), size, colour, -1 if filled else self.weight, cv2.LINE_AA, _FRACTION_BITS
         )
-        if filled:
+        if filled and radius >= _SMALLEST_EDGED:
             cv2.circle(self.pixels, self._fixed(point), size, BLACK, 1, cv2.LINE_AA, _FRACTION_BITS)
 
     def line(self, start: np.ndarray, end: np.ndarray, colour: Colour, weight: int = 1) -> None:
@@ -82,10 +93,15 @@ class Canvas:
         if text:
             self.write(text, max(low[0] >> _FRACTION_BITS, 0), max(low[1] >> _FRACTION_BITS, 0), colour)
 
+    def _text_width(self, text: str) -> int:
+        printable = text.encode(errors="replace").decode()
+        return cv2.getTextSize(printable, cv2.FONT_HERSHEY_SIMPLEX, _TEXT_SCALE * self.weight, 1)[0][0]
+
     def write(self, text: str, left: int, top: int, colour: Colour = WHITE) -> None:
         """Text on a black plate, at a place in the canvas's own pixels."""
-        text, scale = text.encode(errors="replace").decode(), 0.4 * self.weight
-        width = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)[0][0]
+        text = text.encode(errors="replace").decode()
+        scale = _TEXT_SCALE * self.weight
+        width = self._text_width(text)
         cv2.rectangle(self.pixels, (left, top), (left + width + 4, top + 14 * self.weight), BLACK, -1)
         cv2.putText(
             self.pixels,
@@ -98,21 +114,16 @@ class Canvas:
             cv2.LINE_AA,
         )
 
-    def rows(self, rows: np.ndarray, names: Sequence[str], threshold: float, identities: bool = False) -> None:
-        """Points below the threshold are hollow, and boxes below it are left out."""
-        for instance, label, x, y, width, height, score, _ in rows[::-1].tolist():
-            if np.isnan(x):
-                continue
-            if np.isnan(width):
-                self.dot((x, y), colour_of(label), filled=score >= threshold)
-            elif score >= threshold:
-                box = (x, y, width, height)
-                if identities:
-                    self.box(box, colour_of(instance), str(instance))
-                elif names[label].endswith(" part"):
-                    self.box(box, colour_of(label), weight=1)
-                else:
-                    self.box(box, colour_of(label), f"{names[label]} {score:.2f}")
+    def tag(self, points: np.ndarray, text: str, colour: Colour) -> None:
+        """A name just above the (n, 2) points, where it hides none of them. Nothing, if they are out of view."""
+        shown = self._on_canvas(points)
+        height, width, _ = self.pixels.shape
+        if (shown.max(0) < 0).any() or (shown.min(0) >= (width, height)).any():
+            return
+        across, top = shown[shown[:, 1].argmin()] if len(points) > 2 else shown.min(0)
+        length = self._text_width(text) + 4
+        left = np.clip(across - (length / 2 if len(points) > 2 else 0), 0, max(width - length, 0))
+        self.write(text, round(left), round(max(top - 19 * self.weight, 0)), colour)
 
     def caption(self, text: str) -> None:
         self.write(text, 0, len(self.pixels) - 14 * self.weight)
@@ -127,7 +138,7 @@ def draw_rows(
 ) -> np.ndarray:
     """A picture `side` pixels along its longer side."""
     canvas = Canvas(image, side / max(image.shape[:2]))
-    canvas.rows(rows, names, threshold)
+    draw_subjects(canvas, rows, Style(names, threshold, several=is_several(rows)))
     canvas.caption(caption)
     return canvas.pixels
 

@@ -9,6 +9,7 @@ from skimage.measure import points_in_poly
 from chainsdask.core import boxes
 from chainsdask.core.errors import UsageError
 from chainsdask.core.records import Results, boxes_of, points_of
+from chainsdask.core.sequences import evenly
 from chainsdask.store.batches import BatchReader
 from chainsdask.store.sources import Source
 
@@ -35,6 +36,10 @@ class Sightings(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> "Sightings":
         return Sightings(*(values[chosen] for values in self))
+
+    def some(self, most: int) -> "Sightings":
+        """Evenly spread."""
+        return self.take(np.array(evenly(range(len(self.numbers)), most), int))
 
     @classmethod
     def joined(cls, some: list["Sightings"], parts: int) -> "Sightings":

@@ -22,7 +22,8 @@ from chainsdask.store.sources import Source
 
 _FRAMES_AT_ONCE = 4096
 _SAMPLED_BATCHES, _SAMPLED_POSES = 24, 300
-_LABEL_RADIUS = 5
+# Of a label's ring, in a pose of few parts and of many.
+_FEW_RADIUS, _MANY_RADIUS, _MANY_PARTS = 5.5, 3, 10
 
 
 class ShownFrame(NamedTuple):
@@ -103,8 +104,9 @@ class Illustrator:
 
         def draw(canvas: Canvas) -> None:
             draw_subjects(canvas, frame.rows, style)
-            for point in (point for pose in labelled for point in pose):
-                canvas.dot(point, WHITE, _LABEL_RADIUS, filled=False)
+            for pose in labelled:
+                for point in pose:
+                    canvas.dot(point, WHITE, _MANY_RADIUS if len(pose) > _MANY_PARTS else _FEW_RADIUS, filled=False)
             for box in boxes:
                 canvas.box(box, WHITE, weight=1)
 

@@ -28,7 +28,9 @@ def as_png(figure: Figure, key: Sequence[tuple[str, str]]) -> bytes:
     """With a legend, if the `key` has any names and their colours."""
     if key:
         handles = [Line2D([], [], color=colour, linewidth=3) for _, colour in key]
-        legend = figure.legend(handles, [name for name, _ in key], loc="outside right upper", fontsize=8, frameon=False)
+        legend = figure.legend(
+            handles, [name for name, _ in key], loc="outside right upper", fontsize=8, frameon=False, labelspacing=0.2
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
     for axes in figure.axes:

@@ -18,7 +18,7 @@ _TOGETHER = 3.5
 _MOST_ON_A_TILE = 4
 # A close-up that enlarges less than this is not worth losing the rest of the frame for.
 _WORTHWHILE = 1.3
-_LOCATOR_SHARE = 0.22
+_LOCATOR_SHARE, _LOCATOR_COLOUR = 0.22, (255, 40, 40)
 _GAP, _BACKGROUND = 2, 32
 
 
@@ -65,7 +65,7 @@ def tile(image: np.ndarray, subjects: Sequence[np.ndarray], draw: Callable[[Canv
         close_up = Canvas.at(image, middle, width, cell - _GAP)
         draw(close_up)
         _paste(picture, close_up.pixels, position % across * cell, position // across * cell)
-        locator.box(boxes.around(middle, np.full(2, width)), individual_colour(0), weight=1)
+        locator.box(boxes.around(middle, np.full(2, width)), _LOCATOR_COLOUR, weight=1)
     framed = np.pad(locator.pixels, [(1, 1), (1, 1), (0, 0)], constant_values=max(WHITE))
     _paste(picture, framed, side - framed.shape[1], cell if has_room else 0)
     return Canvas(picture)
@@ -87,7 +87,7 @@ def with_close_ups(
     height = len(whole)
     columns = 1 if count <= 3 else 2
     down = math.ceil(count / columns)
-    cell = height // max(down, 2) if count > 1 else round(height * 2 / 3)
+    cell = height // down
     width = max(_ROOM * length, _NARROWEST) if length else min(image.shape[:2]) / 3
     if cell < width:
         return whole

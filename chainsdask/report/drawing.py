@@ -82,10 +82,9 @@ class Canvas:
         if filled and radius >= _SMALLEST_EDGED:
             cv2.circle(self.pixels, self._fixed(point), size, BLACK, 1, cv2.LINE_AA, _FRACTION_BITS)
 
-    def line(self, start: np.ndarray, end: np.ndarray, colour: Colour, weight: int = 1) -> None:
-        cv2.line(
-            self.pixels, self._fixed(start), self._fixed(end), colour, weight * self.weight, cv2.LINE_AA, _FRACTION_BITS
-        )
+    def line(self, start: np.ndarray, end: np.ndarray, colour: Colour, weight: float = 1) -> None:
+        thickness = max(round(weight * self.weight), 1)
+        cv2.line(self.pixels, self._fixed(start), self._fixed(end), colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
 
     def box(self, box: Sequence[float] | np.ndarray, colour: Colour, text: str = "", weight: int = 2) -> None:
         low, high = self._fixed(np.subtract(box[:2], 0.5)), self._fixed(np.add(box[:2], box[2:]) - 0.5)

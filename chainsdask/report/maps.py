@@ -85,7 +85,7 @@ def arena_maps(journey: Journey) -> bytes:
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     for axes in (first, *others):
         if journey.background is not None:
-            axes.imshow(journey.background, extent=extent, alpha=0.55)
+            axes.imshow(journey.background, extent=extent, alpha=0.8)
     for path in paths:
         _plot(first, path, "x", "y", _usual_step(journey.samples))
         if path.is_one:

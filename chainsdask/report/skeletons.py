@@ -13,6 +13,8 @@ from chainsdask.core.poses import distances, mirror_order, spanning_tree
 _PERCENTILE = 90
 # By this much, parts that are numbered in turn count as nearer, and parts on opposite sides as further.
 _BY_NAME = 3
+# By this much, parts with no side count as nearer to each other, so that the spine does not run through a leg.
+_SPINE = 2
 
 
 def guessed_skeleton(parts: Sequence[str], poses: np.ndarray) -> list[tuple[int, int]]:
@@ -29,6 +31,8 @@ def guessed_skeleton(parts: Sequence[str], poses: np.ndarray) -> list[tuple[int,
             costs[i, j] *= _BY_NAME
         elif this and that and this[1] == that[1] and abs(int(this[2]) - int(that[2])) == 1:
             costs[i, j] /= _BY_NAME
+        elif mirror[i] == i and mirror[j] == j:
+            costs[i, j] /= _SPINE
     tree = [edge for edge in spanning_tree(costs) if np.isfinite(costs[edge])]
     mirrored = [(mirror[start], mirror[end]) for start, end in tree]
     return sorted({(min(edge), max(edge)) for edge in tree + mirrored})

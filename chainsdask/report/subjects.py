@@ -84,9 +84,9 @@ def _draw_pose(canvas: "Canvas", rows: np.ndarray, outline: np.ndarray, style: S
     is_sure = rows["score"] >= style.threshold
     sure = dict(zip(rows["label"][is_sure].tolist(), points_of(rows[is_sure])))
     bones = [(sure[start], sure[end]) for start, end in style.skeleton if start in sure and end in sure]
-    for start, end in bones:
-        canvas.line(start, end, own_colour)
     length = np.hypot(*np.ptp(outline, axis=0)) * canvas.zoom / canvas.weight if len(outline) > 1 else np.inf
+    for start, end in bones:
+        canvas.line(start, end, own_colour, min(length / _SHORTEST_DOTTED, 1))
     if bones and length < _SHORTEST_DOTTED:
         return
     radius = float(np.clip(length / (_DOTS_A_LENGTH * np.sqrt(len(rows))), _SMALLEST_DOT, _LARGEST_DOT))

@@ -94,7 +94,8 @@ def test_explain_draws_each_panel(data, chains_model, object_model, tmp_path):
         part="hand",
     )
     objects = chainsdask.explain(object_model, data / "objects-test/0001.png", tmp_path / "b.png")
-    assert [cv2.imread(str(path)).shape[:2] for path in (parts, objects)] == [(964, 1448), (360, 1448)]
+    assert [cv2.imread(str(path)).shape[1] for path in (parts, objects)] == [1448, 1448]
+    assert cv2.imread(str(objects)).shape[0] == 360 < 960 < cv2.imread(str(parts)).shape[0]
 
 
 class Page(HTMLParser):

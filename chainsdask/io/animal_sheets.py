@@ -2,14 +2,12 @@
 
 import dataclasses
 import datetime
-import functools
-import itertools
 import re
 import unicodedata
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +16,7 @@ from chainsdask.io.labels.text import Row, check_width, read_table, separator_of
 from chainsdask.io.paths import is_image, is_stack, is_video
 
 MOST_ROWS, MOST_COLUMNS = 200_000, 200
-_MOST_BYTES = 64 << 20
+_MOST_BYTES, _MOST_FOLDERS = 64 << 20, 64
 _RECORDING = re.compile(r"(source|video|recording|movie|file)s?(file)?(name|path|id)?|path")
 _INDIVIDUAL = re.compile(r"(individual|instance)s?")
 _NO_HEADER = (
@@ -39,51 +37,46 @@ class SheetRow(NamedTuple):
 class AnimalSheet:
     path: Path
     headings: list[str]
-    """Of the `cells` of each row: all but the recording and the individual."""
+    """Of the `cells` of each row: all but the recording's."""
     rows: list[SheetRow]
 
     def by_recording(self, paths: Sequence[str]) -> dict[str, list[SheetRow]]:
         """The rows of each of the recordings that has any. A row may name a file, with folders or without a suffix."""
-        by_name = defaultdict(list)
+        by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for path in paths:
-            name = _pieces(path)[-1]
+            *folders, name = _pieces(path)
             for spelling in {name, _without_suffix(name)}:
-                by_name[spelling].append(path)
+                for start in range(len(folders) + 1):
+                    by_ending[(*folders[start:], spelling)].append(path)
+        run_folders = {_last_folder(path) for path in paths}
+        listed = {(_last_folder(row.recording), _key(row)) for row in self.rows}
         found: dict[str, dict[str, SheetRow]] = defaultdict(dict)
         for row in self.rows:
-            if path := self._recording_of(row, by_name.get(_pieces(row.recording)[-1], [])):
-                earlier = found[path].setdefault(folded(row.individual), row)
-                if earlier.cells != row.cells:
-                    raise UsageError(
-                        f"{self.path}, lines {earlier.line} and {row.line}: they say different things of "
-                        f"{row.recording}. If it shows several animals, tell them apart in a column called individual"
-                    )
+            path = self._recording_of(row, by_ending)
+            folder = _last_folder(row.recording)
+            is_elsewhere = folder not in ("", _last_folder(path))
+            # Another folder may be another computer's. But a study may also have day1/a.mp4 and day2/a.mp4.
+            if not path or (is_elsewhere and (folder in run_folders or (_last_folder(path), _key(row)) in listed)):
+                continue
+            earlier = found[path].setdefault(folded(row.individual), row)
+            if earlier.cells != row.cells:
+                raise UsageError(
+                    f"{self.path}, lines {earlier.line} and {row.line}: they say different things of "
+                    f"{row.recording}. If it shows several animals, tell them apart in a column called individual"
+                )
         return {path: list(rows.values()) for path, rows in found.items()}
 
-    def _recording_of(self, row: SheetRow, namesakes: Sequence[str]) -> str:
-        """The one whose folders agree furthest with the row's, which may have been written on another computer."""
-        folders = _pieces(row.recording)[-2::-1]
-        shared = [_shared_count(folders, _pieces(path)[-2::-1]) for path in namesakes]
-        best = [path for path, count in zip(namesakes, shared) if count == max(shared)]
+    def _recording_of(self, row: SheetRow, by_ending: Mapping[tuple[str, ...], list[str]]) -> str:
+        """The one whose path ends most like the row's, or "" if none has its name."""
+        pieces = _pieces(row.recording)[-_MOST_FOLDERS:]
+        endings = (tuple(pieces[start:]) for start in range(len(pieces)))
+        best = next((by_ending[ending] for ending in endings if ending in by_ending), [""])
         if len(best) > 1:
             raise UsageError(
                 f"{self.path}, line {row.line}: {row.recording} could be {best[0]} or {best[1]}; "
                 "give its folder and suffix too"
             )
-        if not best:
-            return ""
-        is_outdone = not max(shared) and any(
-            _pieces(other.recording)[-2:-1] == _pieces(best[0])[-2:-1] for other in self._namesakes[_key(row)]
-        )
-        return "" if folders and is_outdone else best[0]
-
-    @functools.cached_property
-    def _namesakes(self) -> dict[str, list[SheetRow]]:
-        """A study's sheet may list day1/a.mp4 and day2/a.mp4, of which a run has only one."""
-        rows = defaultdict(list)
-        for row in self.rows:
-            rows[_key(row)].append(row)
-        return rows
+        return best[0]
 
 
 def folded(name: str) -> str:
@@ -95,9 +88,9 @@ def _pieces(path: str) -> list[str]:
     return re.split(r"[/\\]+", folded(path).rstrip("/\\"))
 
 
-def _shared_count(these: Sequence[str], those: Sequence[str]) -> int:
-    """How many items they begin with in common."""
-    return len(list(itertools.takewhile(bool, map(str.__eq__, these, those))))
+def _last_folder(path: str) -> str:
+    """Empty for a bare name."""
+    return ["", *_pieces(path)][-2]
 
 
 def _without_suffix(name: str) -> str:
@@ -131,7 +124,7 @@ def read_animal_sheet(path: Path) -> AnimalSheet:
     recording = _only_column(path, header, _RECORDING)
     individual = _only_column(path, header, _INDIVIDUAL)
     assert recording is not None  # The header was found by it.
-    others = [column for column in headed if column not in (recording, individual)]
+    others = [column for column in headed if column != recording]
     entries = []
     for row in rows:
         if not row.cell(recording):

@@ -162,6 +162,12 @@ def test_pairs_are_named_and_corrections_apply(tmp_path, measured):
     assert "corrected" in (result.path / "methods.txt").read_text()
 
 
+def test_a_lone_animal_takes_its_row_whatever_the_sheet_calls_it(run, measured, tmp_path):
+    (tmp_path / "animals.csv").write_text("video,individual,group\na,M07,wt\n")
+    result = measured(run.add("a.mp4", posed(CROSSING)[:, None]), animals=tmp_path / "animals.csv")
+    assert (result.table().sheet_individual[0], result.table().group[0], result.warnings) == ("M07", "wt", [])
+
+
 @pytest.mark.parametrize("individuals", [2, 10])
 def test_neither_batches_nor_stretches_change_the_result(tmp_path, measured, rng, monkeypatch, individuals):
     paths = 320 + 240j + jitter(rng, (700, individuals), 0.3).cumsum(0).cumsum(0) / 10

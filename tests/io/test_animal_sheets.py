@@ -38,7 +38,7 @@ def test_a_workbook_with_a_title_merged_cells_and_dates(tmp_path):
     sheet.merge_cells("B4:B5")
     sheet["XFD900000"].number_format = "0.0"
     workbook.save(tmp_path / "animals.xlsx")
-    assert cells_of(tmp_path / "animals.xlsx") == {PATHS[0]: [("2020-03-01", "21"), ("", "0.3")]}
+    assert cells_of(tmp_path / "animals.xlsx") == {PATHS[0]: [("0", "2020-03-01", "21"), ("1", "", "0.3")]}
 
 
 @pytest.mark.parametrize(

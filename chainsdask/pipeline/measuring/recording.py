@@ -116,6 +116,9 @@ class _Measurer:
         self.pairs: dict[tuple[int, int], Pair] = {}
         self.has_pair_frames = self._are_few and len(instances) > 1
         self._elapsed = Tally(timeline.bins)
+        if len(instances) == len(recording.sheet_rows) == 1 and not plan.individuals:
+            # A lone animal has no name in the run, so the sheet may call it what the lab does.
+            self._recording = recording._replace(sheet_rows=[recording.sheet_rows[0]._replace(individual="")])
 
     def _bins(self, *instances: int) -> range:
         """Those in which they are all present."""

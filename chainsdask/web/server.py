@@ -24,6 +24,7 @@ from chainsdask.pipeline.clusters.dashboard import tunnel_command
 from chainsdask.pipeline.privacy import is_public_log, write_private
 from chainsdask.web.application import page_application
 from chainsdask.web.guard import LoopbackGuard
+from chainsdask.web.pictures import start_decoder
 
 # Below the ports that systems hand out by themselves.
 _USUAL_PORTS = range(20_000, 30_000)
@@ -47,6 +48,7 @@ class Page(Protocol):
 def serve(page: Page, port: int | None, open_browser: bool) -> None:
     """Print the page's link, and serve it until Ctrl-C."""
     with serving(page, port) as link, tempfile.TemporaryDirectory() as private:
+        start_decoder()
         if is_public_log(sys.stdout):
             os.fchmod(sys.stdout.fileno(), 0o600)
             print("The link is secret, so this log has been made readable by you alone.")

@@ -20,7 +20,7 @@ from chainsdask.web.labelling.assistant import Assistant
 from chainsdask.web.labelling.frames import add_frame
 from chainsdask.web.labelling.learner import Learner, LearnerState
 from chainsdask.web.labelling.proposals import proposals_for, saved_prediction
-from chainsdask.web.pictures import Pictures, frame_index, jpeg_of
+from chainsdask.web.pictures import Pictures, exact_image, frame_index, jpeg_of
 
 
 class FrameEntry(msgspec.Struct, frozen=True):
@@ -143,7 +143,7 @@ class LabelPage:
 
     def add_frame(self, video: str, number: int) -> str:
         path = self._video_path(video)
-        return add_frame(self._project, Frame(path, number), self._player.image(path, number))
+        return add_frame(self._project, Frame(path, number), exact_image(path, number))
 
     def suggest(self) -> None:
         if not self._project.videos():

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import msgspec
 
+from chainsdask.commands.individuals import Individuals, parse_individuals
 from chainsdask.commands.options import Form, NoBrowser, Option, Port, StrPath, command
 from chainsdask.core.errors import UsageError
 from chainsdask.io.exports.deeplabcut import individual_names
 from chainsdask.io.labelling.project import Project
-from chainsdask.io.labelling.scheme import MOST_NAMES, Scheme, listed_names
+from chainsdask.io.labelling.scheme import Scheme, listed_names
 from chainsdask.io.projects import CONFIG, VIDEOS
 from chainsdask.web.labelling.page import LabelPage
 from chainsdask.web.server import serve
@@ -68,18 +69,16 @@ def _asked_for(options: LabelOptions, scheme: Scheme) -> Scheme:
     return msgspec.structs.replace(
         scheme,
         parts=parts,
-        individuals=_individuals(options.individuals, scheme.individuals),
+        individuals=_individuals(parse_individuals(options.individuals), scheme.individuals),
         skeleton=[ends for ends in scheme.skeleton if {*parts, *scheme.landmarks}.issuperset(ends)],
         pairs=[pair for pair in scheme.pairs if {*parts, *scheme.landmarks}.issuperset(pair)],
     )
 
 
-def _individuals(given: Sequence[str] | str | int | None, present: list[str]) -> list[str]:
+def _individuals(given: Individuals | None, present: list[str]) -> list[str]:
+    """A number keeps the names that the project has. One animal needs no name."""
     if given is None:
         return present
-    if not isinstance(given, int) and not (isinstance(given, str) and given.strip().lstrip("-").isdecimal()):
-        return listed_names(given)
-    count = int(given)
-    if not 1 <= count <= MOST_NAMES:
-        raise UsageError(f"--individuals {given}: give a number from 1 to {MOST_NAMES}, or names")
-    return [*present, *individual_names(count)[len(present) :]][:count] if count > 1 or present else []
+    if given.names or (given.count == 1 and not present):
+        return given.names
+    return [*present, *individual_names(given.count)[len(present) :]][: given.count]

@@ -82,11 +82,7 @@ def suggest(options: SuggestOptions) -> list[Path]:
 def _check(count: int, project: Path, parts: Sequence[str], run: StoredRun | None) -> None:
     if count < 1:
         raise UsageError(f"--count {count}: give 1 or more")
-    if not projects.can_be_project(project):
-        raise UsageError(
-            f"{project}: not empty, a folder of videos or a DeepLabCut project, so it is left alone; "
-            "choose another --out"
-        )
+    projects.require_project_folder(project, "--out")
     columns = project_columns(project, "")
     if run is None and not parts and columns is None:
         raise UsageError("name the parts to label, as in --parts snout,left_ear,right_ear")

@@ -2,7 +2,6 @@
 
 import datetime
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,10 @@ import numpy as np
 import yaml
 from PIL import ExifTags, Image
 
+from chainsdask.core.errors import UsageError
 from chainsdask.io.exports.deeplabcut import COORDS, NO_POINT, SCORER, individual_names, write_table
 from chainsdask.io.labels.deeplabcut import ProjectColumns
+from chainsdask.io.labels.locating import names_in
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import is_video
 
@@ -35,12 +36,15 @@ def saved_frame(folder: Path, number: int) -> Path | None:
     return next((path for path in paths if path.exists()), None)
 
 
-def can_be_project(folder: Path) -> bool:
-    """Whether it is a project already, or is new, or holds videos to make one of."""
-    if not folder.is_dir():
-        return not folder.exists()
-    names = [name for name in os.listdir(folder) if not name.startswith(".")]
-    return not names or any(name in (FRAMES, CONFIG, VIDEOS) or is_video(name) for name in names)
+def require_project_folder(folder: Path, option: str) -> None:
+    """Refuse a folder unless it is a project already, or is new, or holds videos to make one of."""
+    names = names_in(folder)
+    is_empty = not names and not folder.is_file()
+    if not is_empty and not any(name in (FRAMES, CONFIG, VIDEOS) or is_video(name) for name in names):
+        raise UsageError(
+            f"{folder}: not empty, a folder of videos or a DeepLabCut project, so it is left alone; "
+            f"choose another {option}"
+        )
 
 
 def still_name(path: Path) -> str:

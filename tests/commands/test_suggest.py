@@ -12,7 +12,7 @@ from chainsdask.io.frames import read_frame
 from chainsdask.io.video import write_video
 from chainsdask.pipeline import planning
 from chainsdask.training import synthetic
-from tests.support import save_image, table_of
+from tests.support import save_image, table_of, write_numbered
 
 
 def test_linking_carries_references_however_the_video_is_split(chains_model, where, tmp_path, rng, monkeypatch):
@@ -48,6 +48,14 @@ def test_suggest_writes_varied_frames_as_a_project(film, where, tmp_path):
     assert len({number % 30 for number in numbers}) == 6
     np.testing.assert_array_equal(read_frame(Frame(str(paths[2]))), read_frame(Frame(str(film[0]), numbers[2])))
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["bodyparts"] == ["head", "hand"]
+
+
+@pytest.mark.parametrize("place", ["videos/day1.mp4", "day1.mp4"])
+def test_a_folder_that_holds_only_videos_becomes_the_project(where, tmp_path, place):
+    (tmp_path / place).parent.mkdir(exist_ok=True)
+    write_numbered(tmp_path / place, 20)
+    paths = chainsdask.suggest(tmp_path, 2, tmp_path, parts="head", **where)
+    assert [path.parent for path in paths] == [tmp_path / "labeled-data/day1"] * 2
 
 
 def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, where, tmp_path):

@@ -3,31 +3,29 @@
 import contextlib
 import re
 import shlex
+import signal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import chainsdask
+from chainsdask.commands.review import explanation
+from chainsdask.io.arenas import read_arenas
 from chainsdask.io.labelling.marks import Mark
 from chainsdask.io.labelling.project import Project
 from chainsdask.io.labels import read_labels
-from chainsdask.io.video import write_video
-from chainsdask.training.arenas import PARTS, Arena
+from chainsdask.report.colours import individual_colour
+from chainsdask.training.arenas import PARTS
 from chainsdask.web.labelling.learner import Learner
 from chainsdask.web.labelling.page import LabelPage
 from chainsdask.web.labelling.training import Training
+from chainsdask.web.reviewing.page import ReviewPage
 from chainsdask.web.server import serving
-from tests.support import start_cli, wait_for
+from tests.support import start_cli, wait_for, write_numbered
+from tests.web.runs import filmed, swapped_run
 
 MARKUP = "<img src=x>"
-
-
-def filmed(path, animals, frames):
-    arena = Arena.filmed(np.random.default_rng(3), animals, frames, length=48, marked=animals, hiding=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_video(path, map(arena.image, range(frames)), 25, arena.size)
-    return arena
 
 
 def short_training(project, out, options):
@@ -45,6 +43,11 @@ def frame_shown(tab):
 def points_in(project, frame):
     marks = {mark.name: (mark.x, mark.y) for mark in project.contents().frames[frame]}
     return np.array([marks[part] for part in PARTS], float)
+
+
+def go_to(tab, number):
+    tab.press("g", *str(number), "Enter")
+    tab.shows("#caption", f"frame {number} ")
 
 
 @contextlib.contextmanager
@@ -115,6 +118,7 @@ def test_from_a_bare_video_to_a_trained_model_and_a_corrected_run(open_tab, wher
         assert project.contents().frames[frame] == []
         tab.press("Enter")
         tab.shows("#count", "11 of")
+        wait_for(lambda: frame_shown(tab)[0] != frame)
         tab.until_saved()
         assert np.isfinite(points_in(project, frame)).all()
         tab.press("Control+z")
@@ -139,9 +143,35 @@ def test_from_a_bare_video_to_a_trained_model_and_a_corrected_run(open_tab, wher
         tab.photograph("label-trained")
         _, _, model, videos, _, out = shlex.split(tab.text("#model code"))
     assert len(pd.read_hdf(project.root / "labeled-data/day1/CollectedData_labeller.h5").dropna()) == 10
-    run = chainsdask.detect(model, videos, out, frames="0:100", link=True, **where)
+    run = chainsdask.detect(model, videos, out, frames="0:100", **where)
     truth = np.concatenate([arena.poses(number)[0] for number in range(100)])
     assert np.nanmedian(np.abs(run.table()[["x", "y"]] - truth)) < 4
+
+    with command_serving("review", run.path) as (server, link):
+        tab = open_tab(link)
+        tab.shows("#caption", "day1.mp4, frame 0 ")
+        tab.press("1", "y")
+        tab.page.locator(".explanation img").wait_for()
+        tab.photograph("review-why")
+        tab.press("Escape")
+        number = next(
+            number for number in range(40, 59) if f"day1/img{number:06d}.png" not in project.contents().frames
+        )
+        go_to(tab, number)
+        tab.press("f")
+        tab.shows("#prompt", "Enter sends the frame")
+        tab.press("Enter")
+        tab.shows("#toast", f"Saved in the project as day1/img{number:06d}.png")
+        tab.press("Delete")
+        tab.page.get_by_label("To frame").fill("59")
+        tab.press("Enter")
+        tab.shows("#corrections", f"in frames {number} to 59")
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == 0
+    assert len(read_labels([project.root]).frames) == 11
+    table = pd.read_csv(run.path / "detections.csv")
+    assert table["x"][table["frame"].between(number, 59)].isna().all()
+    assert table["x"][table["frame"] < number].notna().any()
 
 
 def test_no_label_is_lost_to_a_killed_server_or_a_second_tab(open_tab, tmp_path):
@@ -220,3 +250,93 @@ def test_boxes_are_drawn_with_the_mouse_or_the_keys(open_tab, tmp_path):
     boxes = {one.name: one.box for one in labelled.pop(Path(frame).name)}
     np.testing.assert_allclose([boxes["mouse"], boxes["pup"]], [(30.5, 20.5, 60, 50), (120.5, 120.5, 20, 10)], atol=1)
     assert list(labelled.values()) == [[]]
+
+
+def test_a_swap_is_found_and_mended_and_an_arena_is_drawn(open_tab, tmp_path):
+    run, arena = swapped_run(tmp_path)
+    size = arena.size
+    project = Project(tmp_path / "project")
+
+    def noses(number):
+        table = chainsdask.open_run(run).table("pair.mp4").query(f"frame == {number} and label == 'head'")
+        return table[["x", "y"]].to_numpy()
+
+    with serving(ReviewPage(run, project, explanation)) as link:
+        tab = open_tab(link)
+        tab.shows("#recordings", re.compile("pair.mp4.*1 to check.*calm.mp4"))
+        tab.shows("#kinds", "Doubtful encounters 1")
+        tab.shows("#caption", "pair.mp4, frame 0 ")
+        tab.press("Space")
+        tab.shows("#caption", re.compile(r"frame [1-9]\d* "))
+        tab.press("Space", "Home", "n")
+        tab.shows("#prompt", "ada and bo meet in frames 60 to 66. It is 60% sure")
+        tab.press("ArrowRight", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft")
+        tab.shows("#caption", "frame 63 ")
+        tab.photograph("review-encounter")
+        ada, bo = arena.poses(63)[:, 0]
+        np.testing.assert_allclose(tab.pixels([bo], size), [individual_colour(0)], atol=8)
+        tab.press("x")
+        tab.shows("#corrections", "Swap ada and bo from frame 63 on")
+        wait_for(lambda: np.allclose(tab.pixels([ada], size), [individual_colour(0)], atol=8))
+        np.testing.assert_allclose(noses(150), arena.poses(150)[:, 0], atol=0.01)
+        tab.press("m")
+        tab.photograph("review-merge")
+        tab.press("Tab", "Tab", "Enter")
+        tab.shows("#corrections", "Merge bo into ada")
+        assert len(noses(150)) == 1
+        tab.press("Control+z")
+        tab.shows("#toast", "Undone: merge")
+        assert len(noses(150)) == 2
+        tab.press("n")
+        tab.shows("#prompt", "Scores are low in frames 120 to 129")
+        tab.press("z")
+        tab.photograph("review-follow")
+        tab.press("z", "y")
+        tab.shows("dialog", "none to ask")
+        tab.press("Escape", "f")
+        tab.shows("#mode-list", "suggested")
+        tab.drag(arena.poses(120)[1, 0], (20, 30), size)
+        tab.photograph("review-fix")
+        tab.press("Enter")
+        tab.shows("#toast", "Saved in the project as pair/img000120.png")
+        (labelled,) = read_labels([project.root]).frames.values()
+        np.testing.assert_allclose([one.points[0] for one in labelled], [arena.poses(120)[0, 0], (20, 30)], atol=0.6)
+        tab.press("f")
+        tab.shows("#prompt", "Enter sends")
+        tab.press("Enter")
+        tab.shows("dialog", "has other labels in the project")
+        tab.press("Escape", "Escape", "r")
+
+        tab.shows("#prompt", "Add a scale bar")
+        tab.press("b")
+        tab.click((20, 270), size)
+        tab.click((220, 270), size)
+        tab.press(*"20", "Enter")
+        tab.shows("#mode-list", "20 cm")
+        tab.page.locator("dialog").wait_for(state="detached")
+        tab.press("p")
+        tab.click((80, 80), size)
+        tab.click((200, 200), size)
+        tab.press("Enter", *"centre", "Enter")
+        tab.page.locator("dialog").wait_for(state="detached")
+        tab.drag((200, 200), (220, 210), size)
+        wait_for(lambda: read_arenas(project.root / "arena.toml")[0].zones["centre"][2][0] > 210)
+        tab.photograph("review-arena")
+        (drawn,) = read_arenas(project.root / "arena.toml")
+        np.testing.assert_allclose(drawn.scale(), 10, atol=0.1)
+        np.testing.assert_allclose(drawn.zones["centre"], [(80, 80), (200, 80), (220, 210), (80, 200)], atol=0.7)
+
+        tab.press("Escape", "ArrowDown")
+        tab.shows("#caption", "calm.mp4, frame 0 ")
+        tab.press("h")
+        stripes = [(4 + 8 * bit, 32) for bit in range(8)]
+        for keys, number in [(["End"], 199), (["ArrowLeft"] * 3, 196), (["g", "4", "1", "Enter", "ArrowRight"], 42)]:
+            tab.press(*keys)
+            tab.shows("#caption", f"frame {number} ")
+            assert (tab.pixels(stripes, (96, 64))[:, 0] > 128) @ (1 << np.arange(8)) == number
+        tab.page.locator("#timeline").click()
+        tab.shows("#caption", re.compile("frame (99|100) "))
+        write_numbered(tmp_path / "calm.mp4", 10)
+        tab.press("Home")
+        tab.shows("#banners", "it has changed since the run")
+        tab.photograph("review-changed")

@@ -15,7 +15,9 @@ function nameOf(event) {
 }
 
 function isForTheFocus(event) {
-  if (document.querySelector("dialog[open]") || event.target.matches("input, select, textarea")) return true;
+  if (document.querySelector("dialog[open]")) return true;
+  if (event.target.closest("dialog")) return false; // It has just closed, and has yet to give up the focus.
+  if (event.target.matches("input, select, textarea")) return true;
   return event.target.matches("button") && (event.key === " " || event.key === "Enter");
 }
 

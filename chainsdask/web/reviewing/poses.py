@@ -1,0 +1,66 @@
+"""A run's rows, as the page draws them."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from chainsdask.io.labelling.marks import Mark
+from chainsdask.store.headers import RunHeader
+from chainsdask.web.labelling.proposals import mark_of
+from chainsdask.web.reviewing.recordings import Recording
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """One instance in one frame."""
+
+    instance: int
+    marks: list[Mark]
+    scores: list[float]
+
+
+class FramePoses(msgspec.Struct, frozen=True):
+    position: int
+    caption: str
+    time: float | None
+    size: tuple[int, int]
+    subjects: list[Subject]
+
+
+def is_shown(rows: np.ndarray, header: RunHeader) -> np.ndarray:
+    """(rows,) leaving out the rows of no guess, faint objects, and the boxes of objects' parts."""
+    shown = np.isfinite(rows["x"]) & (rows["label"] < len(header.subject_names))
+    return shown & (rows["score"] >= header.threshold) if header.finds == "objects" else shown
+
+
+def poses_in(recording: Recording, positions: range) -> list[FramePoses]:
+    header = recording.run.header
+    frames = []
+    for results in recording.results(positions):
+        for i in np.flatnonzero((results.numbers >= positions.start) & (results.numbers < positions.stop)):
+            position = int(results.numbers[i])
+            source, number = recording.frame_at(position)
+            rows = results.rows[results.offsets[i] : results.offsets[i + 1]]
+            time = float(results.times[i])
+            subjects = _subjects(rows[is_shown(rows, header)], header.names)
+            size = tuple(results.sizes[i].tolist())
+            frames.append(
+                FramePoses(position, source.caption(number), None if math.isnan(time) else time, size, subjects)
+            )
+    return frames
+
+
+def subjects_at(recording: Recording, position: int) -> list[Subject]:
+    return [subject for frame in poses_in(recording, range(position, position + 1)) for subject in frame.subjects]
+
+
+def _subjects(rows: np.ndarray, names: Sequence[str]) -> list[Subject]:
+    subjects = []
+    for instance in np.unique(rows["instance"]).tolist():
+        own = rows[rows["instance"] == instance]
+        # Before linking, a part may have runners-up after its first row.
+        own = own[np.unique(own["label"], return_index=True)[1]]
+        scores = np.nan_to_num(own["score"].astype(float)).round(3).tolist()
+        subjects.append(Subject(instance, [mark_of(row, names) for row in own], scores))
+    return subjects

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from chainsdask.commands.measure import measure
     from chainsdask.commands.overlay import overlay
     from chainsdask.commands.report import report
+    from chainsdask.commands.review import review
     from chainsdask.commands.run import run
     from chainsdask.commands.status import status
     from chainsdask.commands.suggest import suggest
@@ -58,6 +59,7 @@ __all__ = [
     "open_run",
     "overlay",
     "report",
+    "review",
     "run",
     "status",
     "suggest",

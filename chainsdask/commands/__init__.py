@@ -6,6 +6,7 @@ SUMMARIES = {
     "train": "Train a model on labelled frames.",
     "detect": "Run a model over images and videos.",
     "track": "Follow objects from their boxes in a first frame.",
+    "review": "Proofread a run in the browser, and draw its scale and zones.",
     "correct": "Swap, merge or delete identities in a linked video, or undo that.",
     "evaluate": "Compare a run with labels.",
     "measure": "Write each animal's distance, speed and time in zones, and each pair's distance.",

@@ -72,12 +72,14 @@ class _Chain:
             0
         )
         self._against = np.add.reduceat(against, steps)
-        self._since = seen.times[previous].min(0)
-        is_seen = (previous >= 0) & (self._times - seen.times[previous] <= LONGEST_STEP)
-        is_back = (following >= 0) & (seen.times[following] - seen.times[previous] <= LONGEST_STEP)
-        is_together = is_seen.all(0) & (is_back | (following < 0)).all(0)
-        is_close = (seen.apart(*previous) < _TOUCHING) & is_seen.all(0)
-        self._is_meeting = (is_close & is_back.any(0)) | (is_together & (self._costs < _TEMPTING))
+        # For one that has not been seen yet, it is as if it had been seen at the cut.
+        earlier = np.where(previous >= 0, seen.times[previous], self._times)
+        self._since = earlier.min(0)
+        is_recent = (self._times - earlier <= LONGEST_STEP).all(0) & (previous >= 0).any(0)
+        is_back = (following >= 0) & (seen.times[following] - earlier <= LONGEST_STEP)
+        is_close = (previous >= 0).all(0) & (seen.apart(*previous) < _TOUCHING) & is_back.any(0)
+        is_tempting = (is_back | (following < 0)).all(0) & (self._costs < _TEMPTING)
+        self._is_meeting = is_recent & (is_close | is_tempting)
 
     def meetings(self, until: int) -> tuple[np.ndarray, np.ndarray]:
         """The first and last times of each."""

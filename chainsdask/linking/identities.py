@@ -87,7 +87,7 @@ class Identities:
         return Settled(
             instances=np.split(given, np.cumsum([len(frame.table) for frame in frames[: count - 1]])),
             encounters=[_encounter(span, instances, numbers) for span in spans],
-            left_out=int(np.sum((given < 0) & sketch.is_solid[pinned:settled_count])),
+            left_out=int(np.sum((given < 0) & (sketch.is_solid & (sketch.evidence > 1))[pinned:settled_count])),
         )
 
     def _improve(self, tracks: Tracks, known: int) -> None:

@@ -28,6 +28,9 @@ _LEAST_SPREAD = 0.04
 _STRAY = 0.6
 # The chances of a leap to anywhere in one frame, and of a pose that is unrelated to the last, as a flipped one is.
 _LEAP, _NEW_POSE = 1e-4, 0.01
+# The chance of a dart, in which an individual may go about this far in a frame, and turn. More keeps hold of the one
+# fast animal among slow ones, and is less sure of every encounter.
+_DART, _DART_SPREAD = 0.01, 0.5
 UNKNOWN = complex(math.nan, math.nan)
 
 
@@ -101,7 +104,8 @@ def _density(square: float, spread_square: float) -> float:
 def link_cost(seen: Sightings, motion: Motion, velocities: Velocities, i: int, j: int) -> float:
     """For sighting j being the next one of the individual of sighting i.
 
-    It has gone on as it was going, or has hidden where it was, or has leapt. The last two grow likelier with the gap.
+    It has gone on as it was going, has darted, has hidden where it was, or has leapt to anywhere. The last two grow
+    likelier with the gap.
     """
     if seen.classes[i] != seen.classes[j]:
         return FORBIDDEN
@@ -127,9 +131,11 @@ def link_cost(seen: Sightings, motion: Motion, velocities: Velocities, i: int, j
 
     pose_odds = _density(change, motion.changes[lag] ** 2) / _density(change, motion.unrelated_change**2)
     new_pose = _NEW_POSE + hid
+    dart_square = _DART_SPREAD**2 * lag + (2 * motion.strides[lag]) ** 2
+    darted = _DART * motion.area * _density(_square(move), dart_square) * (1 + min(pose_odds, 5)) / 2
     # Short absences are common, and longer ones ever rarer.
     absence = 0.0 if frames == 1 else 2.5 + 1.2 * math.log(frames - 1)
-    return absence - math.log(odds * (new_pose + (1 - new_pose) * pose_odds)) - motion.usual
+    return absence - math.log(odds * (new_pose + (1 - new_pose) * pose_odds) + darted) - motion.usual
 
 
 @kernel

@@ -9,8 +9,10 @@ from chainsdask.linking.sightings import Sightings
 # A sighting may follow any of so many before it. More steps over more false ones, and takes longer.
 _PREDECESSORS = 6
 # A sighting within so many lengths and a stride of the last is the individual's even if its pose is off, so it pays
-# only a share of the cost.
-_CLOSE, _CLOSE_SHARE = 0.6, 0.15
+# only a share of the cost. Lower shares lose fewer real poses, and keep more false ones.
+_CLOSE, _CLOSE_SHARE, _CLOSE_AFTER_A_GAP = 1.0, 0.03, 0.2
+# An individual that is out of sight may show itself anywhere for a moment, if the evidence for that is more than this.
+_DEAREST_GAP = 11.0
 # Where motion explains nothing, even a leap must cost less than a strong sighting is worth.
 _ERRATIC_SHARE = 0.05
 
@@ -53,10 +55,12 @@ def best_route(
             i = candidates[earlier]
             cost = max(link_cost(seen, motion, velocities, i, j), 0)
             is_soon = seen.times[j] - seen.times[i] <= LONGEST_STEP
+            if not is_soon:
+                cost = min(cost, _DEAREST_GAP)
             if is_erratic[i] or is_erratic[j]:
                 cost *= _ERRATIC_SHARE
-            elif is_soon and abs(seen.centres[j] - seen.centres[i]) < (_CLOSE + motion.strides[1]) * seen.lengths[i]:
-                cost *= _CLOSE_SHARE
+            elif abs(seen.centres[j] - seen.centres[i]) < (_CLOSE + motion.strides[1]) * seen.lengths[i]:
+                cost *= _CLOSE_SHARE if is_soon else _CLOSE_AFTER_A_GAP
             if totals[earlier] - cost > total:
                 total = totals[earlier] - cost
                 came_from[k] = earlier

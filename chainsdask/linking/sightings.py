@@ -73,7 +73,7 @@ def are_boxes(rows: np.ndarray) -> bool:
 def scores_of(rows: np.ndarray) -> np.ndarray:
     """(n,) for (n, parts) rows. A pose goes by its better half, since the other may be hidden."""
     if are_boxes(rows):
-        return (1 + rows["score"][:, 0].astype(float)) / 2  # None is faint: they have passed the model's threshold.
+        return 0.8 + 0.2 * rows["score"][:, 0].astype(float)  # None is faint: they have passed the model's threshold.
     return np.sort(rows["score"], 1)[:, rows.shape[1] // 2 :].mean(1, dtype=float)
 
 

@@ -26,6 +26,9 @@ _SURE_MARGIN = 4.0
 # In frames: a track that is shorter than the first may be a passing mistake, and only those that last for the second
 # show how many individuals there are. A short video asks for a third of its frames.
 _BRIEF, _LASTING = 10, 25
+# A track with this share of the video's usual score is real after so few frames. Lower keeps more animals that only
+# pass through, and more false ones.
+_SURE, _BRIEF_IF_SURE = 0.9, 3
 # As shares of the video's usual score: a sighting below the first speaks against itself, and a track must reach the
 # second to be counted. Lower keeps more faint animals, and more reflections and droppings.
 _FAINT, _COUNTED = 0.35, 0.55
@@ -36,9 +39,9 @@ _MOST_EVIDENCE = 5.0
 # In lengths. A track that spends most of its time nearer than this to a surer one is that individual, found twice.
 _SAME_PLACE = 0.25
 # In lengths: a neighbour hides an individual's looks at the first distance, and not at all at the second.
-_COVERED, _CLEAR = 0.25, 0.8
+_COVERED, _CLEAR = 0.25, 0.55
 # One independent look is gained for each length that an individual moves, and in this many frames if it stays.
-_FRAMES_A_LOOK, _MOST_A_FRAME = 50, 0.3
+_FRAMES_A_LOOK, _MOST_A_FRAME = 25, 0.3
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def sketch_of(seen: Sightings, area: float, usual_score: float, video_frames: in
     is_double = _on_double_track(tracks, track_strengths, neighbours, room)
     # Two tracks on one animal keep trading their poses, so it is the weaker pose of each frame that is the copy.
     is_copy = (room < _SAME_PLACE) & (is_double | is_double[neighbours]) & (strengths < strengths[neighbours])
-    is_brief = sizes < min(_BRIEF, video_frames / 3)
+    is_brief = sizes < np.minimum(np.where(track_strengths >= _SURE, _BRIEF_IF_SURE, _BRIEF), video_frames / 3)
     is_solid = ~is_brief & ~is_double & (track_strengths > _FAINT)
     lasting = max(min(_LASTING, video_frames // 3), 1)
     is_counted = is_solid & (track_strengths >= _COUNTED) & (sizes >= lasting)

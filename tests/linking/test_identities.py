@@ -70,6 +70,13 @@ def test_false_poses_make_no_fourth_animal():
     assert all(len(own) == 1 and own != {-1} for own in result.instances[:3])
 
 
+def test_one_restless_animal_among_still_ones_is_kept(rng):
+    still = [walk(place, place + 0.05, 60) for place in (1 + 1j, 4 + 1j, 7 + 1j, 1 + 7j, 7 + 7j)]
+    places = 30 * (4 + 4j + np.cumsum(0.4 * np.exp(1j * rng.uniform(0, 7, 12))))
+    darting = [arenas.Body(place, rng.uniform(0, 7), 0, 30) if n % 3 else None for n, place in enumerate(places)]
+    assert is_one_each(linked(film_of([*still, [*darting, *[darting[-1]] * 48]])))
+
+
 def test_a_latecomer_counts_and_a_given_number_is_kept_to():
     lives = [round_and_round(2 + 2j, 200), [*hidden(140), *round_and_round(6 + 6j, 60)]]
     film = film_of(lives, scores=[0.9, 0.8])
@@ -88,6 +95,12 @@ def test_passers_by_get_numbers_of_their_own_and_keep_their_class():
     for frame in film.frames[30:]:
         frame.table["label"] = 1
     assert linked(film, BOXES).given[0] == [0] * 30 + [1] * 30
+
+
+@pytest.mark.parametrize("cast", [POSES, BOXES], ids=["poses", "boxes"])
+def test_those_who_only_flit_through_are_kept(cast):
+    life = [body for row in (1, 4, 7) for body in (*hidden(40), *walk(2 + row * 1j, 4 + row * 1j, 5))]
+    assert -1 not in linked(film_of([life], cast.as_boxes), cast).given[0]
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3, 12])

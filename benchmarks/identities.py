@@ -287,7 +287,7 @@ if __name__ == "__main__":
     arguments = parser(__doc__, list(sections))
     arguments.add_argument("--frames", type=int, default=20_000)
     arguments.add_argument("--animals", type=int, nargs="+", default=[2, 4, 10])
-    arguments.add_argument("--seed", type=int, default=1, help="the linker's constants were chosen on seed 0")
+    arguments.add_argument("--seed", type=int, default=2, help="the linker was developed on seeds 0 and 1")
     arguments.add_argument("--detect", action="store_true", help="train a model, and take the poses from it")
     options = arguments.parse_args()
     for name in options.only:

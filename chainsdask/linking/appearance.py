@@ -26,7 +26,7 @@ _NEARBY = 2.0
 _MOST_A_LOOK = 4.0
 # Squared distances between two individuals, in deviations of one's looks. Below the first they are look-alikes, and
 # looks have no say; from the second they have their full say. Sorting look-alikes by noise alone reaches about 2.5.
-_ALIKE, _DISTINCT = 3.0, 9.0
+ALIKE, _DISTINCT = 3.0, 9.0
 # An individual's past counts for at most this many looks, so that its mean follows slow change.
 _LONGEST_PAST = 2000.0
 # What a guess at an individual's mean is worth, in independent looks.
@@ -160,7 +160,7 @@ def kinship(one: Impression, others: Sequence[Impression], metric: Metric) -> np
     weights = np.array([other.weight for other in others])[:, None]
     # However many looks there are, an individual's mean is somewhat different in another place.
     same = 0.5 + 1 / (one.weight + 1e-9) + 1 / (weights + 1e-9)
-    different = same + 2 * (metric.ratios - _ALIKE).clip(0)
+    different = same + 2 * (metric.ratios - ALIKE).clip(0)
     squares = (np.array([other.mean for other in others]) - one.mean) ** 2
     return 0.5 * (np.log(different / same) + squares / different - squares / same).sum(1)
 
@@ -202,13 +202,13 @@ class Appearances:
         direction = self._means[a] - self._means[b]
         square = float(direction @ direction)
         by_chance = len(direction) * (1 / self._weights[a] + 1 / self._weights[b])
-        if square - by_chance <= _ALIKE:
+        if square - by_chance <= ALIKE:
             return 0.0
         first, second = together
         weights = self._sketch.clarity[first] * self._sketch.clarity[second] * _nearness(distances)
         differences = (self._features[first] - self._features[second]) @ direction
         side_by_side = (weights @ (differences**2 / square - 2) + square) / (weights.sum() + 1)
-        return float(np.interp(min(square - by_chance, side_by_side), [_ALIKE, _DISTINCT], [0, 1]))
+        return float(np.interp(min(square - by_chance, side_by_side), [ALIKE, _DISTINCT], [0, 1]))
 
     def costs(self, sightings: np.ndarray, individual: int) -> np.ndarray:
         """Of giving each of the sightings to the individual, rather than to the one that it looks most like."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from chainsdask.linking.appearance import Metric, MetricLearner
 from chainsdask.linking.gallery import Gallery
+from chainsdask.linking.kinds import KindFinder
 from chainsdask.linking.sightings import SeenFrame, gathered
 from chainsdask.linking.sketch import sketch_of
 from chainsdask.linking.windows import window_length, windows
@@ -23,6 +24,8 @@ _USUAL_QUANTILE, _LEAST_USUAL = 0.8, 0.2
 # A number of individuals must be seen at once in this share of the frames. Less counts an animal that seldom shows
 # itself, and a lasting mistake too.
 _LEAST_SHARE = 0.002
+# If that number is seen in less than this share of the frames, animals hide so much that their looks may show more.
+_SELDOM = 0.2
 
 
 class Overview(NamedTuple):
@@ -42,6 +45,8 @@ class Census:
     overview: Overview
     individuals: int
     metric: Metric
+    means: np.ndarray | None
+    """(individuals, features) how each looks, if the video's sure stretches show that plainly."""
 
 
 def overview_of(frames: Frames, as_boxes: bool) -> Overview:
@@ -65,16 +70,22 @@ def take_census(
 ) -> Census:
     """`individuals` is their number, if the user has given it."""
     learner = MetricLearner(overview.look_bytes)
+    finder = KindFinder()
     frames_by_count = np.zeros(1, int)
-    for window, _ in windows(frames(), overview.window, 0, 0):
-        seen, looks = gathered(window, 0, as_boxes)
+    for position, (window, _) in enumerate(windows(frames(), overview.window, 0, 0)):
+        seen, looks = gathered(window, position * overview.window, as_boxes)
         if len(seen.times):
             sketch = sketch_of(seen, window[0].area, overview.usual_score, overview.frames)
             learner.add_frames(seen, looks, sketch)
+            finder.add_frames(seen, looks, sketch)
             counts = itertools.zip_longest(frames_by_count, np.bincount(sketch.head_counts), fillvalue=0)
             frames_by_count = np.array([sum(both) for both in counts])
     if gallery is not None and overview.look_bytes:
         learner.add_labelled(gallery.means, gallery.within)
     with_at_least = np.cumsum(frames_by_count[::-1])[::-1]
     counted = max(int(np.sum(with_at_least > _LEAST_SHARE * overview.frames)) - 1, 1)
-    return Census(overview, individuals or counted, learner.metric(individuals or counted))
+    metric = learner.metric(individuals or counted)
+    kinds = finder.kinds(metric, individuals or counted)
+    if with_at_least[counted:].max(initial=0) < _SELDOM * overview.frames and not kinds.is_shared.any():
+        counted = max(counted, len(kinds.means))
+    return Census(overview, individuals or counted, metric, kinds.for_each_of(individuals or counted))

@@ -20,8 +20,8 @@ from chainsdask.linking.sightings import SeenFrame, Sightings, gathered
 from chainsdask.linking.sketch import Sketch, sketch_of
 from chainsdask.linking.tracks import MOST_REMEMBERED, Tracks
 
-# Looks are learned from so many of each individual's first ones, in turn, since motion alone soon mixes them all.
-_HORIZONS = (8, 32, 128)
+# Looks are learned from so many of each individual's first ones, in turn. More steps are slower, and surer.
+_HORIZONS = (8, 20, 50, 125)
 _MOST_ROUNDS = 3
 # Enough to give a velocity.
 _CARRIED_SIGHTINGS = 8
@@ -97,28 +97,31 @@ class Identities:
             return
         tracks.reroute()
         if self._census.metric.ratios.size and self._count:
-            gallery = self._cast.gallery
-            if gallery is not None and known < self._count <= len(gallery.identities):
-                tracks.learn_looks(self._as_labelled(tracks, gallery.means))
-                tracks.exchange()
-            least_past = min(tracks.impression_of(individual, before=0).weight for individual in everyone)
-            for horizon in (horizon for horizon in _HORIZONS if horizon > least_past):
-                tracks.learn_looks([tracks.impression_of(individual, most_looks=horizon) for individual in everyone])
-                tracks.exchange()
-            tracks.unmix()
+            self._sort_by_looks(tracks, is_first_sight=known < self._count)
         for _ in range(_MOST_ROUNDS):
             tracks.learn_looks([tracks.impression_of(individual) for individual in everyone])
             if not tracks.exchange():
                 break
         tracks.reroute()
 
-    def _as_labelled(self, tracks: Tracks, labelled_looks: np.ndarray) -> list[Impression]:
-        """For each individual, the labelled one that it is most like."""
-        labelled = self._census.metric.features(labelled_looks)
-        impressions = [tracks.impression_of(individual) for individual in range(len(tracks.members))]
-        distances = cdist([one.mean for one in impressions], labelled, "sqeuclidean")
-        _, entries = linear_sum_assignment(distances * [[one.weight > 0] for one in impressions])
-        return [Impression.about(mean) for mean in labelled[entries]]
+    def _sort_by_looks(self, tracks: Tracks, is_first_sight: bool) -> None:
+        """Motion alone soon mixes all the individuals, so their means must first come from elsewhere."""
+        everyone = range(len(tracks.members))
+        means, gallery = self._census.means, self._cast.gallery
+        if means is None and gallery is not None and len(everyone) <= len(gallery.identities):
+            means = self._census.metric.features(gallery.means)
+        if means is not None and is_first_sight:
+            tracks.learn_looks(_nearest([tracks.impression_of(individual) for individual in everyone], means))
+            for _ in range(_MOST_ROUNDS):
+                if not tracks.exchange():
+                    break
+        if self._census.means is None or not is_first_sight:
+            least_past = min(tracks.impression_of(individual, before=0).weight for individual in everyone)
+            # Where every past is longer than the horizons, looks are learned from the pasts alone.
+            for horizon in [horizon for horizon in _HORIZONS if horizon > least_past] or [0]:
+                tracks.learn_looks([tracks.impression_of(individual, most_looks=horizon) for individual in everyone])
+                tracks.exchange()
+        tracks.unmix()
 
     def _named(self, settled: list[np.ndarray], known: list[int], looks: np.ndarray, sketch: Sketch) -> np.ndarray:
         """Each individual's instance, or -1 if it has not been seen yet."""
@@ -142,6 +145,13 @@ class Identities:
         seen = tracks.seen.chosen(np.flatnonzero(owners >= 0))
         pasts = [tracks.impression_of(individual, before=self._time).faded() for individual in kept]
         return _Carried(seen, owners[owners >= 0], instances[kept].tolist(), pasts, _numbers_around(seen, numbers))
+
+
+def _nearest(impressions: Sequence[Impression], means: np.ndarray) -> list[Impression]:
+    """For each individual's impression, a guess at the one of the (at least as many, features) means that is its."""
+    distances = cdist([one.mean for one in impressions], means, "sqeuclidean")
+    _, chosen = linear_sum_assignment(distances * [[one.weight > 0] for one in impressions])
+    return [Impression.about(mean) for mean in means[chosen]]
 
 
 def _numbers_around(seen: Sightings, numbers: dict[int, int]) -> dict[int, int]:

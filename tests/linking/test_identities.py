@@ -54,6 +54,20 @@ def test_marked_animals_come_back_as_themselves_windows_later(cast, monkeypatch)
     assert cast.as_boxes or not any(one.is_doubtful for one in result.encounters)
 
 
+def test_marked_animals_that_are_never_all_in_view_are_counted_by_their_looks():
+    """Each pair of the three is out together once, and one is out alone for most of the time."""
+    outings = [(0, 1), (0,), (0,), (0,), (1, 2), (1,), (1,), (1,), (1,), (0, 2), (2,), (2,), (2,), *[(0,)] * 4]
+    lives = [
+        [
+            body
+            for out in outings
+            for body in [*hidden(8), *(round_and_round(centre, 60, mark) if i in out else hidden(60))]
+        ]
+        for i, (centre, mark) in enumerate([(3 + 3j, 0), (5.5 + 3j, 7), (4 + 5.5j, 24)])
+    ]
+    assert is_one_each(linked(film_of(lives, drawn=True)))
+
+
 def test_look_alikes_that_hide_together_are_doubtful():
     result = linked(film_of(hiding_together([3, 3]), drawn=True))
     assert result.summary.individuals == 2

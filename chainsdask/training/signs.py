@@ -42,6 +42,7 @@ def street(rng: np.random.Generator, walkers: int = 1, frames: int = 140) -> Ite
     """Walkers come from either side in turn, and meet at the sign. Those lower in the frame pass in front."""
     world = backdrop(rng, _WIDTH, _HEIGHT) // 2 + _patches(rng, 16, 4, (_WIDTH, _HEIGHT), 40) // 2
     sign = _patches(rng, 4, 6, (_SIGN_WIDTH, 110), 50)
+    behind_sign = np.s_[25 : 25 + len(sign), _SIGN_LEFT : _SIGN_LEFT + _SIGN_WIDTH]
     width, height = _WALKER
     # Each changes slowly from its first clothes to a partly different look, as a person does who turns.
     looks = [[_patches(rng, 2, 4, _WALKER, 35) for _ in range(2)] for _ in range(walkers)]
@@ -59,9 +60,8 @@ def street(rng: np.random.Generator, walkers: int = 1, frames: int = 140) -> Ite
             place = np.s_[top : top + height, left : left + width]
             image[place][is_body] = cv2.addWeighted(first, 1 - turned, last, turned, 0)[is_body]
             owners[place][is_body] = i
-        place = np.s_[25 : 25 + len(sign), _SIGN_LEFT : _SIGN_LEFT + _SIGN_WIDTH]
-        image[place] = sign
-        owners[place] = -1
+        image[behind_sign] = sign
+        owners[behind_sign] = -1
         found = np.column_stack([lefts[:, number], tops, np.tile(_WALKER, (walkers, 1))]).astype(float)
         noisy = (image + rng.integers(-4, 5, image.shape)).clip(0, 255).astype(np.uint8)
         yield Street(noisy, found, np.bincount(owners[owners >= 0], minlength=walkers) / is_body.sum())

@@ -1,5 +1,6 @@
 """The review command."""
 
+import contextlib
 import dataclasses
 import tempfile
 from pathlib import Path
@@ -41,12 +42,12 @@ def review(options: ReviewOptions) -> Path:
     It prints the page's link. Frames that are fixed there become labels in `project`, which may be a new folder.
     """
     run = StoredRun(Path(options.run).absolute())
-    folder = _trained_from(run) if options.project is None else Path(options.project).absolute()
-    if folder:
-        require_project_folder(folder, "--project")
-    serve(
-        ReviewPage(run.folder, Project(folder) if folder else None, explanation), options.port, not options.no_browser
-    )
+    if options.project is None:
+        project = _trained_from(run)
+    else:
+        project = Project(Path(options.project).absolute())
+        require_project_folder(project.root, "--project")
+    serve(ReviewPage(run.folder, project, explanation), options.port, not options.no_browser)
     return run.folder
 
 
@@ -78,6 +79,9 @@ def _rank_of_nearest(model: Model, frame: Frame, place: np.ndarray) -> int | Non
     return min(ranks, key=lambda rank: gaps[rank], default=None)
 
 
-def _trained_from(run: StoredRun) -> Path | None:
+def _trained_from(run: StoredRun) -> Project | None:
     labels = [Path(run.locate(path)) for path in run.header.model.labels] if run.header.model else []
-    return next((config.parent for path in labels if (config := find_config(path))), None)
+    for config in filter(None, map(find_config, labels)):
+        with contextlib.suppress(UsageError):  # It is laid out in a way that cannot be added to.
+            return Project(config.parent)
+    return None

@@ -48,6 +48,12 @@ class _Folder:
 
 class Project:
     def __init__(self, root: Path) -> None:
+        # Tables in labeled-data/ would hide these from `train`.
+        if strays := [name for name in names_in(root) if name.startswith(LABELS)]:
+            raise UsageError(
+                f"{root / strays[0]}: the page edits only the tables in a project's {LABELLED_DATA} folder. Give the "
+                "project's own folder; or else label in a new folder, and then give train both"
+            )
         self.root = root
         self._frames_folder = root / LABELLED_DATA
         self._lock = threading.RLock()
@@ -88,6 +94,7 @@ class Project:
     def edit(self, frame: str, changes: Sequence[Change], insist: bool = False) -> list[Mark]:
         """Make the changes to the frame's labels as they are on the disk, and save. Returns the frame's marks."""
         path = self.image_path(frame)
+        self._ensure_config()
         with self._lock, locked(path.parent):
             scheme = self.contents().scheme
             for change in changes:
@@ -114,6 +121,7 @@ class Project:
         """Save a new frame, given in RGB. DeepLabCut trains only on the videos in its config, so `video` joins them."""
         path = self._frames_folder / folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._ensure_config()
         with self._lock:
             with locked(path.parent):
                 replace_files({path: projects.image_bytes(image, name, None)}, {path: None})
@@ -129,6 +137,12 @@ class Project:
         marks = changed(labels.marks.get(image.name, []), changes, insist)
         labels.save(image.name, marks, scheme)
         return marks
+
+    def _ensure_config(self) -> None:
+        """Where scorers differ, readers go by the one that the config names."""
+        with self._lock:
+            if not self._read_config().scorer:
+                write_scheme(self.root, self._scorer(), self.contents().scheme)
 
     def _read_config(self) -> Config:
         version = version_of(self.root / CONFIG)

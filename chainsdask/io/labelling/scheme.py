@@ -129,7 +129,7 @@ def editing_config(project: Path, scorer: str) -> Iterator[dict[str, Any]]:
             raise UsageError(f"{path}: not readable as YAML: {' '.join(str(error).split())}") from None
         if not isinstance(config, dict):
             raise UsageError(f"{path}: not a DeepLabCut config, so it is left alone")
-        config.setdefault("scorer", scorer)
+        config["scorer"] = config.get("scorer") or scorer
         yield config
         text = io.BytesIO()
         yaml.dump(config, text)

@@ -107,6 +107,19 @@ def test_other_people_s_cells_stay_as_they_were(project, folder):
     assert not list(folder.glob("backup*"))
 
 
+def test_with_no_config_an_edit_of_someone_else_s_frame_is_what_training_reads(project, folder):
+    (project.root / "config.yaml").unlink()
+    (folder / "CollectedData.csv").write_text(HEADER + ROW)
+    project.edit("day1/img1.png", [Change(Mark("tail", "", 3, 4), TAIL)])
+    assert instances_of(project)["img1"][0].points[1].tolist() == [30, 40]
+
+
+def test_a_table_that_new_ones_would_hide_from_training_is_refused(project):
+    (project.root / "CollectedData.csv").write_text(HEADER + ROW)
+    with pytest.raises(UsageError, match="give train both"):
+        Project(project.root)
+
+
 def test_a_spreadsheet_s_table_is_kept_beside_the_plain_one(project, folder):
     text = "Day one\n" + (HEADER + "labeled-data,day1,img1.png,1.5,2,3,4\n").replace(",", ";").replace("1.5", "1,5")
     (folder / "CollectedData_me.csv").write_text(text)

@@ -112,7 +112,7 @@ export function openTraining(state, refresh) {
     ],
     action: "Train",
     submit: async () => {
-      if (!finished) throw new Error("label some frames first");
+      if (state.frames.every((frame) => frame.status === "new")) throw new Error("label some frames first");
       await call("train", { effort: effort.value });
       await refresh();
     },

@@ -143,6 +143,10 @@ def test_still_images_are_one_recording(page_of, object_run):
     assert None not in page.timeline(listed.name, 0, len(frames), 500).means
 
 
+def test_a_model_with_no_skeleton_is_drawn_with_one(page_of, film_run):
+    assert [set(ends) for ends in page_of(film_run.path).details("film.mp4").skeleton] == [{"head", "hand"}]
+
+
 def test_an_arena_is_saved_beside_the_other_rigs(page_of, tmp_path):
     videos = {tmp_path / name: pose_frames(walking_poses(2, 1)) for name in ("a1.mp4", "a2.mp4", "b1.mp4")}
     page = page_of(KnownRun().write(tmp_path / "run", videos))

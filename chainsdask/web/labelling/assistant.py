@@ -36,6 +36,8 @@ class Assistant:
         """By the present model. Until a frame is, it keeps the last model's prediction."""
         self._predicting = threading.Lock()
         self._has_looked = False
+        self._is_stuck = False
+        """Whether the last search added no frame. It is then not tried again unasked."""
         self._closing = threading.Event()
         self._notes: list[str] = []
         self._workers = (Worker(self._learn), Worker(self._pick))
@@ -53,7 +55,7 @@ class Assistant:
         self.wake()
 
     def notice_finished_frame(self, contents: Contents) -> None:
-        if len(_unfinished(contents)) <= _RUNNING_LOW and not self._notes:
+        if len(_unfinished(contents)) <= _RUNNING_LOW and not self._is_stuck:
             self.want_frames()
 
     def close(self) -> None:
@@ -108,6 +110,9 @@ class Assistant:
             self._notes = [f"No more frames could be added: {error}"]
         finally:
             self.is_picking = False
+        self._is_stuck = len(self._project.contents().frames) == len(contents.frames)
+        if self._is_stuck and not self._notes and self._project.videos():
+            self._notes = ["The project has every frame of its videos already"]
         return False
 
 

@@ -114,9 +114,10 @@ class LabelPage:
         return self._view(frame, self._project.contents())
 
     def edit(self, frame: str, changes: list[Change], insist: bool = False) -> FrameView:
-        marks = self._project.edit(frame, changes, insist)
+        before = self._project.contents().frames.get(frame, [])
+        after = self._project.edit(frame, changes, insist)
         contents = self._project.contents()
-        if contents.scheme.is_complete(marks):
+        if contents.scheme.is_complete(after) and not contents.scheme.is_complete(before):
             self._assistant.notice_finished_frame(contents)
         return self._view(frame, contents)
 

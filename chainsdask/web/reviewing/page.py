@@ -21,13 +21,14 @@ from chainsdask.pipeline.status import read_status
 from chainsdask.store.runs import TABLE, StoredRun
 from chainsdask.store.sources import Source
 from chainsdask.web.background import Worker
-from chainsdask.web.colours import PALETTE, Palette
+from chainsdask.web.colours import PALETTE
 from chainsdask.web.pictures import PicturesAhead, exact_image, jpeg_of, keyframe_near
 from chainsdask.web.reviewing.arenas import ArenaView, arena_view, save_arena
 from chainsdask.web.reviewing.fixing import Fix, fix_for, send_fix
-from chainsdask.web.reviewing.poses import FramePoses, poses_in, subjects_at
+from chainsdask.web.reviewing.poses import FramePoses, poses_in, skeleton_for, subjects_at
 from chainsdask.web.reviewing.ranking import Verdict, verdict_on
 from chainsdask.web.reviewing.recordings import Recording, Recordings
+from chainsdask.web.reviewing.state import Details, Listed, State
 from chainsdask.web.reviewing.table import TableKeeper
 from chainsdask.web.reviewing.timeline import Bins, Event, Kind, Timeline
 
@@ -38,41 +39,6 @@ _ARENA_FILE = "arena.toml"
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Explainer = Callable[[StoredRun, Frame, np.ndarray | None, str | None], np.ndarray]
 """Draws why a run's model answers as it does for a frame, and perhaps for the animal at an (x, y), and for one part."""
-
-
-class Listed(msgspec.Struct, frozen=True):
-    name: str
-    is_done: bool
-    verdict: Verdict | None
-
-
-class State(msgspec.Struct, frozen=True):
-    run: str
-    project: str | None
-    finds: str
-    names: list[str]
-    skeleton: list[tuple[str, str]]
-    palette: Palette
-    recordings: list[Listed]
-    """Worst first."""
-    activity: str
-    """Empty once the run has finished."""
-    is_table_behind: bool
-    notes: list[str]
-
-
-class Details(msgspec.Struct, frozen=True):
-    """Of one recording."""
-
-    first: int
-    last: int
-    stride: int
-    has_identities: bool
-    individuals: list[str]
-    corrections: list[tuple[int, str]]
-    """The first frame of each, and what it does."""
-    version: str
-    """It changes whenever the recording's results do."""
 
 
 class ReviewPage:
@@ -87,6 +53,7 @@ class ReviewPage:
         self._pictures = PicturesAhead()
         self._table = TableKeeper(run)
         self._verdicts: dict[Recording, Verdict] = {}
+        self._skeleton: list[tuple[str, str]] = []
         self._timeline: Timeline | None = None
         self._reader = Worker(lambda: bool(self._timeline and self._timeline.read_more()) or self._rank_one())
         self._explaining = threading.Lock()
@@ -131,7 +98,6 @@ class ReviewPage:
             project=str(self._project.root) if self._project else None,
             finds=header.finds,
             names=header.subject_names,
-            skeleton=header.model.skeleton if header.model else [],
             palette=PALETTE,
             recordings=listed,
             activity=self._activity(),
@@ -144,12 +110,14 @@ class ReviewPage:
         if not one.span:
             raise UsageError(f"{one.path}: {one.sources[0].fault or 'the run covers none of its frames'}")
         corrections = one.corrections()
+        self._skeleton = self._skeleton or skeleton_for(one)
         return Details(
             first=one.span[0],
             last=one.span[-1],
             stride=one.stride,
             has_identities=one.has_identities,
             individuals=one.run.header.individuals if one.has_identities else [],
+            skeleton=self._skeleton,
             corrections=[(correction.start, correction_text(correction, one.run)) for correction in corrections],
             version=str((one.sources[0].key, one.is_done or len(one.pieces()) + 1, corrections)),
         )

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from chainsdask.core.sequences import evenly
 from chainsdask.io.labelling.marks import Mark
+from chainsdask.report.skeletons import guessed_skeleton
 from chainsdask.store.headers import RunHeader
 from chainsdask.web.labelling.proposals import mark_of
 from chainsdask.web.reviewing.recordings import Recording
+
+_SAMPLED_PIECES, _FRAMES_A_PIECE = 4, 12
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -53,6 +57,23 @@ def poses_in(recording: Recording, positions: range) -> list[FramePoses]:
 
 def subjects_at(recording: Recording, position: int) -> list[Subject]:
     return [subject for frame in poses_in(recording, range(position, position + 1)) for subject in frame.subjects]
+
+
+def skeleton_for(recording: Recording) -> list[tuple[str, str]]:
+    """The labels' own, or else one that is guessed from some of the recording's poses, as in the pictures."""
+    header = recording.run.header
+    if header.model is None or header.finds != "parts":
+        return []
+    if header.model.skeleton:
+        return header.model.skeleton
+    pieces = evenly(recording.pieces(), _SAMPLED_PIECES)
+    positions = [position for piece in pieces for position in evenly(piece[:: recording.stride], _FRAMES_A_PIECE)]
+    subjects = [subject for position in positions for subject in subjects_at(recording, position)]
+    poses = np.full((len(subjects), len(header.names), 2), np.nan)
+    for pose, subject in zip(poses, subjects):
+        for mark in subject.marks:
+            pose[header.names.index(mark.name)] = mark.x, mark.y
+    return [(header.names[start], header.names[end]) for start, end in guessed_skeleton(header.names, poses)]
 
 
 def _subjects(rows: np.ndarray, names: Sequence[str]) -> list[Subject]:

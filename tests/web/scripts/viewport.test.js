@@ -22,6 +22,15 @@ test("zooming keeps the point under the mouse, also in the next frame of that si
   assert.ok(distance(view.toPicture(place), point) < 1e-9);
 });
 
+test("a zoom on one frame's points does not hide the next frame's animal", () => {
+  const view = fitted();
+  view.frame([{ x: 10, y: 20 }]);
+  view.follow([{ x: 300, y: 200 }]);
+  assert.deepEqual(view.centre, { x: 300, y: 200 });
+  view.follow([]);
+  assert.ok(view.isFitted);
+});
+
 test("framed points are all on the screen, and larger", () => {
   const view = fitted();
   const points = [

@@ -17,6 +17,8 @@ export class Viewport {
   centre = { x: 0, y: 0 };
   zoom = 1;
   isFitted = true;
+  /** Whether the last change was a zoom on some points. */
+  isFramed = false;
 
   /** A picture of the same size keeps the view. @param {Size} screen @param {Size} picture */
   resize(screen, picture) {
@@ -34,6 +36,7 @@ export class Viewport {
     this.centre = { x: (this.picture.width - 1) / 2, y: (this.picture.height - 1) / 2 };
     this.zoom = this.fittingZoom;
     this.isFitted = true;
+    this.isFramed = false;
   }
 
   /** @param {Point} point */
@@ -69,6 +72,7 @@ export class Viewport {
   panBy(across, down) {
     this.centre = this.inside({ x: this.centre.x - across / this.zoom, y: this.centre.y - down / this.zoom });
     this.isFitted = false;
+    this.isFramed = false;
   }
 
   /** Zoom on the points. With a `share` below 1, go only that part of the way. @param {Point[]} points */
@@ -85,6 +89,14 @@ export class Viewport {
       y: this.centre.y + share * ((top + bottom) / 2 - this.centre.y),
     };
     this.isFitted = false;
+    this.isFramed = true;
+  }
+
+  /** For a new frame: if the last was zoomed on its points, zoom on this one's, or show it all. @param {Point[]} points */
+  follow(points) {
+    if (!this.isFramed) return;
+    if (points.length) this.frame(points);
+    else this.fit();
   }
 
   /** Pan, if that is needed to show the point. @param {Point} point */

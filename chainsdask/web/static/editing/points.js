@@ -32,7 +32,11 @@ export class PointTool {
   }
 
   get prompt() {
-    if (this.#proposals().length) return "Drag the dashed points that are wrong. Enter accepts the rest.";
+    if (this.#proposals().length) {
+      // A model finds animals, but does not know them apart.
+      const names = this.scheme.individuals.length > 1 ? "Check the names: X swaps. " : "";
+      return `${names}Drag wrong points. Enter accepts the rest.`;
+    }
     if (!this.selected) return "This frame is done. Drag a point to move it.";
     const { individual, name } = this.selected;
     const whose = individual && individual !== SCENE ? ` of ${individual}` : "";

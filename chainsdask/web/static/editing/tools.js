@@ -17,7 +17,7 @@ export function editingCommands(current, stage, undo, redo) {
   const hasSeveral = () => current()?.scheme.individuals.length > 1;
   const step = (key) => current().step(key === "S" ? 1 : -1);
   const choose = (key) => current().choose(Number(key) - 1);
-  const digits = { keys: [..."123456789"], shown: ["1", "9"], run: choose };
+  const digits = { keys: [..."123456789"], shown: ["1–9"], run: choose };
   const zoom = () => {
     stage.view.frame(current().points);
     stage.redraw();

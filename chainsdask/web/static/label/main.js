@@ -1,12 +1,13 @@
 // The labelling page.
 
 import { call, latestOnly, picture, repeat } from "../common/api.js";
-import { button, byId, element, lastStep, refill } from "../common/dom.js";
+import { byId, element, lastStep, refill } from "../common/dom.js";
 import { Keys } from "../common/keys.js";
 import { attempt, banner, showEmpty, toast } from "../common/messages.js";
 import { Stage } from "../common/stage.js";
 import { editingCommands, toolFor } from "../editing/tools.js";
 import { Draft } from "./draft.js";
+import { frameRows } from "./frames.js";
 import { modelPanel, openTraining } from "./model.js";
 import { ordered } from "./order.js";
 import { browserStorage, savingBanner, savingStatus } from "./saving.js";
@@ -14,7 +15,6 @@ import { openSetup } from "./setup.js";
 import { openVideos } from "./videos.js";
 
 const POLL_MILLISECONDS = 1000;
-const STATUS_WORDS = { new: "", begun: "begun", done: "done" };
 
 class LabelPage {
   stage = new Stage(byId("stage"));
@@ -131,6 +131,7 @@ class LabelPage {
       this.frameFault = view.fault;
       this.stage.show(image);
       this.tool.reset();
+      this.stage.view.follow(this.tool.points);
     } catch (error) {
       this.frameFault = error.message;
     }
@@ -197,29 +198,14 @@ class LabelPage {
   }
 
   #renderFrames() {
-    const row = ({ name, status, doubt }) => {
-      const [folder, image] = name.split("/");
-      const words = [
-        element("i", { className: `tick ${status}` }),
-        element(
-          "span",
-          { className: "name" },
-          image.replace(/^img0*(\d+)\.png$/, "Frame $1"),
-          element("small", {}, folder),
-        ),
-        element("small", {}, STATUS_WORDS[status] || (doubt === null ? "" : "suggested")),
-      ];
-      return button(words, () => this.open(name), {
-        className: "row",
-        title: name,
-        "aria-current": name === this.wanted,
-      });
-    };
     const done = this.frames.filter((frame) => frame.status === "done").length;
     byId("count").textContent = `${done} of ${this.frames.length} done`;
     const busy = this.state.is_picking && element("p", { className: "quiet busy" }, "Looking for useful frames");
     const facts = [this.frames, this.wanted, this.state.is_picking];
-    const hasChanged = refill(byId("frames"), facts, () => [this.frames.map(row), busy]);
+    const hasChanged = refill(byId("frames"), facts, () => [
+      frameRows(this.frames, this.wanted, (name) => this.open(name)),
+      busy,
+    ]);
     if (hasChanged && this.#revealed !== this.wanted) reveal(byId("frames"));
     this.#revealed = this.wanted;
   }

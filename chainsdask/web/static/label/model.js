@@ -68,7 +68,7 @@ function activity(state, refresh) {
 export function modelPanel(state, refresh) {
   const { scheme, learner } = state;
   const scores = learner.scores.filter((score) => score.error !== null);
-  const meaning = scheme.classes.length ? "short of perfect precision" : "typical error";
+  const meaning = scheme.classes.length ? "error" : "typical error";
   const figure = (score) =>
     element(
       "p",

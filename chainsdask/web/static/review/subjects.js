@@ -123,7 +123,7 @@ export class Subjects {
   }
 
   #drawPose(pen, { marks, scores }, colour, width) {
-    for (const names of this.state.skeleton) {
+    for (const names of this.player.details.skeleton) {
       const ends = names.map((name) => marks.find((mark) => mark.name === name));
       if (ends.every(Boolean)) pen.line(ends, colour, { width });
     }

@@ -66,7 +66,7 @@ export class Watching {
         { keys: [",", "."], text: "Zoom the timeline", run: zoomTime },
       ],
       Animals: [
-        { keys: [..."123456789"], shown: ["1", "9"], text: "Choose an individual", run: choose },
+        { keys: [..."123456789"], shown: ["1–9"], text: "Choose an individual", run: choose },
         { keys: ["X"], text: "Swap from here on", hint: "swap", when: hasIdentities, run: () => this.swap() },
         { keys: ["Shift+X"], text: "Swap in some frames", when: hasIdentities, run: () => this.ask("swap") },
         { keys: ["M"], text: "Merge two identities", when: hasIdentities, run: () => this.ask("merge") },

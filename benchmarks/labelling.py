@@ -11,59 +11,82 @@ import numpy as np
 from common import parser, row, some_labels, table
 
 import chainsdask
+from chainsdask.pipeline.clusters.cluster import Cluster
+
+ROUND = 15
 
 
 class Pool:
-    def __init__(self, options):
-        self.folder, self.work = options.data.resolve() / options.set, options.work / f"labelling-{options.set}"
+    def __init__(self, options, name, cluster):
+        self.folder, self.work = options.data.resolve() / name, options.work / f"labelling-{name}"
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
         coco = json.loads((self.folder / "train.json").read_text())
         self.paths = {one["id"]: self.folder / one["file_name"] for one in coco["images"]}
         faces = self.folder / "faces.json"
-        self.how = {"reference": faces if faces.exists() else None, "quiet": True}
-        self.settings = {"refine": False} if options.first_stage else {}
+        self.where = {"cluster": cluster, "quiet": True}
+        self.how = {"reference": faces if faces.exists() else None, **self.where}
 
-    def tried(self, name, ids, again=False):
-        """Train on these frames, and print the errors on the test frames."""
-        some_labels(self.folder / "train.json", ids, self.work / "labels.json")
-        if not again:
-            shutil.rmtree(self.work / "model", ignore_errors=True)
-        start = time.perf_counter()
-        chainsdask.train(self.work / "labels.json", self.work / "model", settings=self.settings, **self.how)
-        seconds, test = time.perf_counter() - start, self.folder / "test.json"
-        figures = chainsdask.evaluate(self.detected(test), test, quiet=True)["unseen"]
-        row(name, len(ids), figures["mean_px"], figures["median_px"], figures["pck"], seconds)
+    def labels(self, ids):
+        return some_labels(self.folder / "train.json", ids, self.work / "labels.json")
+
+    def train(self, labels, effort):
+        shutil.rmtree(self.work / "model", ignore_errors=True)
+        chainsdask.train(labels, self.work / "model", effort=effort, **self.how)
 
     def detected(self, inputs):
         shutil.rmtree(self.work / "run", ignore_errors=True)
         return chainsdask.detect(self.work / "model", inputs, self.work / "run", **self.how).path
 
-    def suggested(self, inputs, count, **how):
+    def figures(self):
+        test = self.folder / "test.json"
+        return chainsdask.evaluate(self.detected(test), test, **self.where)["unseen"]
+
+    def suggested(self, inputs, **how):
         """`suggest` keeps a still image's name, and that of its folder."""
         shutil.rmtree(self.work / "project", ignore_errors=True)
-        written = chainsdask.suggest(inputs, count, self.work / "project", quiet=True, **how)
+        written = chainsdask.suggest(inputs, ROUND, self.work / "project", **self.where, **how)
         ids = {(path.parent.name, path.stem): number for number, path in self.paths.items()}
         return {ids[path.parent.name, path.stem] for path in written}
 
 
-def main(options):
-    pool = Pool(options)
+def counts(options, cluster):
+    """The last has all 500 frames of the test's ten people, and 500 of ten others."""
+    pool = Pool(options, "youtube-pose", cluster)
     shuffled = np.random.default_rng(0).permutation(list(pool.paths)).tolist()
-    table(options.set, "labelled frames", "mean px", "median px", "within tolerance", "seconds to train")
-    for count in (10, 20, 50, 200):
-        if count <= len(shuffled):
-            pool.tried("random", set(shuffled[:count]))
-    varied = pool.suggested(pool.folder / "train.json", 20, parts="any")
-    pool.tried("suggested from the images", varied)
-    grown = varied | pool.suggested(pool.detected(pool.folder / "train.json"), 30)
-    pool.tried("those, and 30 suggested from their run", grown, again=True)
-    grown |= pool.suggested(pool.detected(pool.folder / "train.json"), 10)
-    pool.tried("10 more, reusing the stored features", grown, again=True)
+    table("labelled frames of youtube-pose", "mean px", "median px", "within half a face", "seconds to train")
+    for count in (20, 50, 200, 1000):
+        everything = [pool.folder / "train.json", pool.folder / "strangers.json"]
+        start = time.perf_counter()
+        pool.train(pool.labels(set(shuffled[:count])) if count <= len(shuffled) else everything, "normal")
+        seconds, figures = time.perf_counter() - start, pool.figures()
+        row(count, figures["mean_px"], figures["median_px"], figures["pck"], seconds)
+
+
+def suggest(options, cluster):
+    """Two rounds: from the images, and from a quick model's run. Each draw offers another four fifths of the pool."""
+    table("set", "draw", "random: mean px", "median px", "suggested: mean px", "median px")
+    for name in options.sets:
+        pool = Pool(options, name, cluster)
+        for draw in range(options.draws):
+            offered = np.random.default_rng(draw).permutation(list(pool.paths))[: len(pool.paths) * 4 // 5].tolist()
+            pool.train(pool.labels(set(offered[: 2 * ROUND])), "quick")
+            random = pool.figures()
+            frames = some_labels(pool.folder / "train.json", set(offered), pool.work / "offered.json")
+            chosen = pool.suggested(frames, parts="any")
+            pool.train(pool.labels(chosen), "quick")
+            pool.train(pool.labels(chosen | pool.suggested(pool.detected(frames))), "quick")
+            suggested = pool.figures()
+            row(name, draw, random["mean_px"], random["median_px"], suggested["mean_px"], suggested["median_px"])
 
 
 if __name__ == "__main__":
-    words = parser(__doc__)
-    words.add_argument("--set", default="youtube-pose")
-    words.add_argument("--first-stage", action="store_true", help="train no refiner")
-    main(words.parse_args())
+    sections = {"counts": counts, "suggest": suggest}
+    words = parser(__doc__, list(sections))
+    words.add_argument("--sets", nargs="+", default=["youtube-pose", "treadmill", "lips"])
+    words.add_argument("--draws", type=int, default=3)
+    given = words.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    with Cluster(given.work) as running:
+        for section in given.only:
+            sections[section](given, running)

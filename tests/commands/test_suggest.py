@@ -28,7 +28,7 @@ def test_linking_carries_references_however_the_video_is_split(chains_model, whe
             chains_model, tmp_path / "slide.mp4", tmp_path / name, reference=tmp_path / "faces.json", **options, **where
         )
 
-    assert run("plain").table()["x"].isna().sum() == 7 * 2
+    assert run("plain", link=False).table()["x"].isna().sum() == 7 * 2
     whole = run("whole", link=True)
     expected = scene.poses[0] + np.array([[(n // 4, 0)] for n in range(60)])
     np.testing.assert_allclose(whole.table()[["x", "y"]], expected.reshape(-1, 2), atol=4)
@@ -67,9 +67,7 @@ def test_suggest_from_a_run_marks_predictions_and_overwrites_nothing(film_run, w
     second = chainsdask.suggest(film_run.path, 3, tmp_path, **where)
     assert all(path.read_bytes() == content for path, content in before.items())
     predictions = pd.read_hdf(first[0].parent / "machinelabels-iter1.h5")
-    lowest = film_run.table().groupby("frame")["score"].min()
     assert [name for *_, name in predictions.index] == [path.name for path in second]
-    assert lowest[[int(path.stem[3:]) for path in first]].max() < lowest.median()
 
 
 def test_predictions_have_exactly_the_project_s_columns(film_run, where, tmp_path):

@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from chainsdask.chains.keypoints.detector import PartDetector
+from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.chains.objects.detector import ObjectDetector
 from chainsdask.commands.options import Form, Option, Overwrite, StrPath, command
 from chainsdask.core.errors import UnreadableError, UsageError
@@ -116,5 +117,7 @@ def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None,
     panels = part_panels(image, graph, model.names, chosen)
     columns = len(panels)
     if isinstance(detector, PartDetector) and detector.refiner and np.isfinite(graph.parts).any():
-        panels += refiner_panels(image, graph.rough, detector.refiner, model.names, chosen, PANEL)
+        panels += refiner_panels(
+            image, graph.rough, chosen_pose(own[:, None]), detector.refiner, model.names, chosen, PANEL
+        )
     return sheet([*panels, *everyone, *training_panels(model, graph.drew_on(chosen), chosen, _COLUMNS)], columns)

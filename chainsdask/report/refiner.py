@@ -13,10 +13,10 @@ _DIMMED = 0.7
 
 
 def refiner_panels(
-    image: np.ndarray, rough: Pose, refiner: Refiner, names: Sequence[str], part: int, side: int
+    image: np.ndarray, rough: Pose, answer: Pose, refiner: Refiner, names: Sequence[str], part: int, side: int
 ) -> list[np.ndarray]:
-    """The last network's aligned crop with one part's map on it; and how far each part moved from the `rough` pose."""
-    sighting = refiner.sightings(image, rough)[-1]
+    """The crop at the `answer`, with one part's map on it; and how far each part moved from the `rough` pose."""
+    sighting = refiner.sightings(image, answer)[0]
     crop = refiner.model.template.view(sighting.alignment).render(image)
     heat = Canvas(cv2.convertScaleAbs(crop, alpha=_DIMMED), side / max(crop.shape[:2]))
     shares = cv2.resize(sighting.maps[part], heat.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
@@ -25,7 +25,7 @@ def refiner_panels(
     heat.pixels = np.pad(heat.pixels, [(0, 0), (0, max(side - heat.pixels.shape[1], 0)), (0, 0)])
     heat.caption(f"the refiner's map of {names[part]}, on its aligned crop")
 
-    points = refiner.refine(image, rough).points
+    points = answer.points
     moves = Canvas.around(image, points, side)
     for number, (before, after) in enumerate(zip(rough.points, points)):
         if np.isfinite(before).all():

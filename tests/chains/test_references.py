@@ -32,9 +32,13 @@ def test_close_individuals_each_get_their_own_hand(crowd, where, tmp_path):
     assert hands[0] > hands[1] + 0.1
 
 
-def test_a_tree_of_several_individuals_chooses_an_anchor(crowd, where, tmp_path, capsys):
-    chainsdask.train(crowd[1], tmp_path, method="tree", **where | {"quiet": False})
-    assert "several individuals in a frame, so each is found from its head" in capsys.readouterr().err
+def test_a_tree_of_several_individuals_chooses_an_anchor(crowd, where, tmp_path, monkeypatch):
+    def stop(training_set, part, points, runner):
+        raise LookupError(f"the anchor is {part}")
+
+    monkeypatch.setattr("chainsdask.chains.references.training._train_anchor_finder", stop)
+    with pytest.raises(LookupError, match="the anchor is head"):
+        chainsdask.train(crowd[1], tmp_path, method="tree", **where)
 
 
 def test_a_found_reference_follows_the_subject_s_size(data, where, tmp_path, rng):

@@ -41,7 +41,7 @@ def header_for(rng, parts=PARTS, turn=np.pi, seen_tails=60, errors=(1, 2, 2, 3),
         settings=settings or {},
         chosen=guess.described(parts) | {"tolerance": 8.0, "refine": True} | chosen,
         validation=error_summary(parts, errors, errors <= 8),
-        survey=survey_of(subjects, training_set, guess),
+        survey=survey_of(subjects, training_set, guess.mirror),
     )
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from chainsdask.chains.keypoints.rows import chosen_pose, with_answer
 from chainsdask.core.records import points_of
-from chainsdask.networks.refiner.alignment import Alignment, Pose, certainty
+from chainsdask.networks.refiner.alignment import Alignment, Pose
 from chainsdask.networks.refiner.model import Refiner
 from chainsdask.networks.refiner.sighting import Sighting
 
 # A centre that scores less than this casts doubt on its pose, in proportion.
-_SURE_CENTRE = 0.3
+_SURE_CENTRE = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +44,12 @@ class Proposal:
 
     @property
     def presence(self) -> float:
-        """From 0 to 1: that it is a subject at all."""
-        return certainty(self.pose.scores) * min(self.centre_score / _SURE_CENTRE, 1)
+        """From 0 to 1: that it is an individual at all.
+
+        It goes by the networks, which are taught where there is none. Its parts' scores fall in any new recording.
+        """
+        seen = np.mean([one.presence for one in self.sightings]) if self.sightings else 1.0
+        return float(seen * min(self.centre_score / _SURE_CENTRE, 1))
 
     def without(self, part: int, place: np.ndarray, refiner: Refiner | None) -> "Proposal":
         """Given that what lies at this place is not its part."""

@@ -20,7 +20,7 @@ from chainsdask.core.sequences import evenly
 from chainsdask.core.storable import Packed
 from chainsdask.evaluation.points import error_summary
 from chainsdask.networks.refiner.alignment import Template
-from chainsdask.networks.refiner.model import RefinerModel
+from chainsdask.networks.refiner.model import RefinerModel, usual_blend
 from chainsdask.networks.training import refiner_template, template_for, train_model_networks
 from chainsdask.training.crops import first_guess
 from chainsdask.training.subjects import Subject, split_subjects, subjects_of
@@ -49,7 +49,8 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
     twin_centroids, centroids = networks.centroids
 
     # The one network that has not seen the held-out frames stands in for all.
-    twin_refiner = RefinerModel.unfitted(template, (networks.refiner[0],) * 2) if networks.refiner else None
+    blend = usual_blend(is_pretrained=training_set.backbone is not None)
+    twin_refiner = RefinerModel.unfitted(template, (networks.refiner[0],) * 2, blend) if networks.refiner else None
     twin_finder = IndividualFinder(twin_centroids, crop, threshold=0.0)
     twin = dataclasses.replace(chains.twin, refiner=twin_refiner, finder=twin_finder)
     frames = _held_out_frames(subjects, _MOST_HELD_OUT if networks.refiner else _QUICK_HELD_OUT)

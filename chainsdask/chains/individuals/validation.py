@@ -14,7 +14,8 @@ from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.evaluation.points import NOT_FOUND
 from chainsdask.networks.refiner.model import Refiner
-from chainsdask.networks.refiner.validation import Case, RefinerFit, case_of, fit_refiner
+from chainsdask.networks.refiner.validation import MOST_STRANGE, Case, RefinerFit, case_of, fit_refiner
+from chainsdask.training.strangeness import estranged
 from chainsdask.training.subjects import Subject
 
 # The first stands unless another makes fewer mistakes, by more than this many.
@@ -52,15 +53,24 @@ class _Pairing(NamedTuple):
 def assess_individuals(frames: Sequence[Sequence[Subject]], twin: KeypointModel) -> IndividualsAssessment:
     """Each of `frames` is its subjects. The twin's refiner, if it has one, has only a first guess at its scores."""
     detector = IndividualsDetector(in_memory(twin))
-    seen, cases = [], []
+    seen = []
+    cases: list[Case] = []
+    strange: list[Case] = []
     for subjects in frames:
         image = subjects[0].read()
         seen.append(_Frame(subjects, image.shape, detector.proposals(image)))
         if detector.refiner:
-            cases += _cases(seen[-1], image, detector, detector.refiner)
+            plain = _cases(seen[-1], image, detector, detector.refiner)
+            cases += plain
+            if plain and len(strange) < MOST_STRANGE:
+                copies = estranged(subjects, image, plain[0].tolerance)
+                picture = copies[0].read()
+                frame = _Frame(copies, picture.shape, detector.proposals(picture))
+                strange += _cases(frame, picture, detector, detector.refiner)
 
-    fit = fit_refiner(cases) if cases else None
-    if fit and detector.refiner:
+    fit = None
+    if cases and detector.refiner:
+        fit = fit_refiner(cases, detector.refiner.model.blend, strange)
         detector.refiner = Refiner(dataclasses.replace(detector.refiner.model, blend=fit.blend, curve=fit.curve))
         seen = [frame._replace(proposals=_rescored(frame.proposals, detector.refiner)) for frame in seen]
 

@@ -1,7 +1,6 @@
 """A trained chains model of parts, and detecting with it."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from chainsdask.core.method import Scan
 from chainsdask.core.records import DETECTION, point_rows
 from chainsdask.core.storable import Record
 from chainsdask.features.views import View, view_of
-from chainsdask.networks.refiner.alignment import Pose, certainty
+from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
 from chainsdask.networks.refiner.model import Refiner, RefinerModel
 from chainsdask.training.calibration import probabilities
 from chainsdask.training.subjects import reference_width
@@ -41,6 +40,8 @@ _SURE_POSE = 0.7
 _OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
 # Where the refiner's presence is this much, the chains are given a second look, at the very heading and size.
 _PROMISING = 0.15
+# The chains bear a subject this many times larger or smaller than usual, and turned this many degrees past their own.
+_USUAL_SIZE, _USUAL_TURN = 1.5, 15.0
 # In lengths: room around the refiner's crop, for that look.
 _ROOM = 0.25
 
@@ -95,34 +96,44 @@ class PartDetector:
             rows[-1]["instance"] = instance
         return np.concatenate(rows)
 
-    def rough_pose(self, image: np.ndarray, reference: np.ndarray | None) -> Pose:
-        """The chains' own answer. `FeatureGraph.rough` has it for every kind of model of parts."""
-        return chosen_pose(self.chain_rows(image, reference, 1))
-
     def _anywhere(self, image: np.ndarray, most: int) -> np.ndarray:
         """The first sure pose, or else the first."""
         rows = self.chain_rows(image, None, most)
-        first = self._refined(image, rows)
-        if self.refiner is None or _is_sure(first) or np.isnan(first["x"]).all():
+        if self.refiner is None or np.isnan(rows["x"]).all():
+            return rows
+        first = self._looked_over(image, rows, self.refiner, is_first=True)
+        if _is_sure(first):
             return first
-        return next(filter(_is_sure, self._second_tries(image, rows, self.refiner, most)), first)
+        _, length, _ = self.refiner.model.template.lengths
+        for view in self._other_views(image, poses.median(chosen_pose(rows).points), length):
+            rows = self.chain_rows(image, None, most, view)
+            if not np.isnan(rows["x"]).all() and _is_sure(found := self._looked_over(image, rows, self.refiner)):
+                return found
+        return first
 
-    def _second_tries(self, image: np.ndarray, first: np.ndarray, refiner: Refiner, most: int) -> Iterator[np.ndarray]:
-        """At other sizes and headings. The `first` rows are the chains' own."""
+    def _looked_over(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner, is_first: bool = False) -> np.ndarray:
+        """The chains' rows, refined. If the subject lies otherwise than they expected, they get a second look at it."""
         template = refiner.model.template
+        rough = chosen_pose(rows)
+        sightings = refiner.ensemble.sightings(image, template.fit(*rough), turning=is_first)
+        refined = with_answer(rows, refiner.answer(rough, sightings))
+        alignment = sightings[-1].realigned()
+        is_as_expected = is_first and _is_sure(refined) and self._is_usual(alignment, template)
+        if is_as_expected or sightings[-1].presence < _PROMISING:
+            return refined
         _, length, _ = template.lengths
         crop = template.reframed(length, _ROOM)
-        views = self._other_views(image, poses.median(chosen_pose(first).points), length)
-        for rows in itertools.chain([first], (self.chain_rows(image, None, most, view) for view in views)):
-            rough = chosen_pose(rows)
-            if np.isnan(rough.points).all():
-                continue
-            sightings = refiner.ensemble.sightings(image, template.fit(*rough), turning=rows is first)
-            yield with_answer(rows, refiner.answer(rough, sightings))
-            if sightings[-1].presence > _PROMISING:
-                alignment = sightings[-1].realigned()
-                aligned = AlignedCrop(crop.view(alignment), None, crop.order(alignment))
-                yield self._refined(image, self.rows_in(aligned, image, most))
+        aligned = self.rows_in(AlignedCrop(crop.view(alignment), None, crop.order(alignment)), image, rows.shape[1])
+        again = with_answer(aligned, refiner.answer(chosen_pose(aligned), refiner.ensemble.sightings(image, alignment)))
+        return max(refined, again, key=lambda one: one["score"][:, 0].mean())
+
+    def _is_usual(self, alignment: Alignment, template: Template) -> bool:
+        """Whether the chains were trained on subjects of about this size and heading."""
+        config = self.model.featurizer.config
+        _, length, _ = template.lengths
+        is_turned = abs(np.angle(alignment.factor, deg=True)) > config.rotation + _USUAL_TURN
+        is_mirrored = alignment.flipped and config.mirror is None and config.rotation <= 90
+        return 1 / _USUAL_SIZE < alignment.length / length < _USUAL_SIZE and not is_turned and not is_mirrored
 
     def _other_views(self, image: np.ndarray, first_guess: np.ndarray, length: float) -> Iterator[View]:
         for zoom in _OTHER_ZOOMS:
@@ -140,7 +151,10 @@ class PartDetector:
         return rows
 
     def _refined(self, image: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return with_answer(rows, self.refiner.refine(image, chosen_pose(rows))) if self.refiner else rows
+        rough = chosen_pose(rows)
+        if self.refiner is None or np.isnan(rough.points).all():
+            return rows
+        return with_answer(rows, self.refiner.answer(rough, self.refiner.sightings(image, rough)))
 
     def examine(self, image: np.ndarray, reference: np.ndarray | None, through: View | None = None) -> Examination:
         """`through` a view, the chains see only its picture, in which the reference lies. They answer in the image."""

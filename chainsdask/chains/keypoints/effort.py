@@ -14,7 +14,7 @@ _USUAL_STEPS = 4000
 # Few enough rows to be searched exactly, so that nothing waits for pynndescent to compile.
 _QUICK = TrainingBudget(views=600, steps=1000, rows=24_000)
 # Crops for each labelled point, and the bounds that keep training between one and three minutes on two cores.
-_CROPS_A_POINT, _FEWEST_CROPS, _MOST_CROPS = 30, 10_000, 24_000
+_CROPS_A_POINT, _FEWEST_CROPS, _MOST_CROPS = 30, 12_000, 28_000
 # For the centroid network. With several individuals, training may take five minutes.
 _TILES, _QUICK_TILES = 14_000, 1200
 _THOROUGH_FACTOR = 3

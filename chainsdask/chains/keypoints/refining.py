@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.chains.keypoints.chain_training import TrainedChains
-from chainsdask.chains.keypoints.detector import KeypointModel
+from chainsdask.chains.keypoints.detector import KeypointModel, PartDetector
+from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.core import poses
 from chainsdask.core.method import TaskRunner, TrainingSet
+from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change, fields_among
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.networks.refiner.alignment import Pose, Template
-from chainsdask.networks.refiner.model import Ensemble, RefinerModel, combined
-from chainsdask.networks.refiner.validation import RefinerFit, case_of, fit_refiner
+from chainsdask.networks.refiner.model import Blend, Ensemble, RefinerModel, combined
+from chainsdask.networks.refiner.validation import MOST_STRANGE, Case, RefinerFit, case_of, fit_refiner
 from chainsdask.networks.training import NetworkSetup
 from chainsdask.networks.unet.architecture import Network
 from chainsdask.training.crops import CropConfig
+from chainsdask.training.strangeness import estranged
 from chainsdask.training.subjects import Subject, placed
 
 # A pose of one part counts as this many units long, so that its crop shows its surroundings.
@@ -60,12 +63,17 @@ class Validated(NamedTuple):
 
 
 def with_refiner(
-    chains: TrainedChains, networks: Sequence[Network], template: Template, is_demanded: bool, runner: TaskRunner
+    chains: TrainedChains,
+    networks: Sequence[Network],
+    template: Template,
+    usual: Blend,
+    is_demanded: bool,
+    runner: TaskRunner,
 ) -> Validated:
     """A refiner that the user has demanded stays, whatever validation says."""
     first = chains.assessment
     rough = [Pose(points, scores) for points, scores in zip(first.points, first.scores)]
-    job = (chains.held, rough, chains.model.tolerance, networks[0], template)
+    job = (chains.held, rough, chains.twin, networks[0], template, usual)
     (assessment,) = runner.map("validate the refiner", _assess, [job])
     fit = assessment.fit
     if fit is None or not (fit.helps or is_demanded):
@@ -86,20 +94,34 @@ class _Assessment(Record):
 
 
 def _assess(
-    subjects: Sequence[Subject], rough: Sequence[Pose], tolerance: float, network: Network, template: Template
+    subjects: Sequence[Subject],
+    rough: Sequence[Pose],
+    twin: KeypointModel,
+    network: Network,
+    template: Template,
+    usual: Blend,
 ) -> _Assessment:
     """The one network that has not seen these subjects stands in for all."""
     ensemble = Ensemble([in_memory(network)] * 2, in_memory(template))
-    cases = {}
-    for number, (subject, pose) in enumerate(zip(subjects, rough)):
-        if np.isfinite(pose.points).any():
-            image = subject.read()
-            sightings = ensemble.sightings(image, ensemble.template.fit(*pose))
-            cases[number] = case_of(subject, image, tolerance * subject.reference_width, pose, sightings, ensemble)
+
+    def case_for(subject: Subject, pose: Pose) -> Case | None:
+        if np.isnan(pose.points).all():
+            return None
+        image = subject.read()
+        sightings = ensemble.sightings(image, ensemble.template.fit(*pose))
+        return case_of(subject, image, twin.tolerance * subject.reference_width, pose, sightings, ensemble)
+
+    cases = {number: case for number, case in enumerate(map(case_for, subjects, rough)) if case}
     errors = np.full((len(subjects), len(template.flip_order)), np.nan)
     if not cases:
         return _Assessment(None, errors)
-    fit = fit_refiner(list(cases.values()))
+    chains = PartDetector(in_memory(twin))
+    strange = []
+    for number in evenly(list(cases), MOST_STRANGE):
+        (copy,) = estranged([subjects[number]], subjects[number].read(), cases[number].tolerance)
+        if case := case_for(copy, chosen_pose(chains.chain_rows(copy.read(), copy.reference, 1))):
+            strange.append(case)
+    fit = fit_refiner(list(cases.values()), usual, strange)
     for number, case in cases.items():
         errors[number] = case.errors_of(combined(case.rough, case.sightings, fit.blend).points)
     return _Assessment(fit, errors)

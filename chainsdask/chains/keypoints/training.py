@@ -9,6 +9,7 @@ from chainsdask.core.catalogue import QUICK
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.storable import Packed
 from chainsdask.evaluation.points import error_summary
+from chainsdask.networks.refiner.model import usual_blend
 from chainsdask.networks.training import refiner_template, template_for, train_model_networks
 from chainsdask.training.crops import first_guess
 from chainsdask.training.subjects import subjects_of
@@ -29,7 +30,8 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
             template_for(subjects, setup, runner), float(poses.median(validated.errors, None)), budget
         )
         networks = train_model_networks(subjects, training_set.examples, template, setup, budget, runner)
-        validated = with_refiner(chains, networks.refiner, template, "refine" in given, runner)
+        usual = usual_blend(is_pretrained=training_set.backbone is not None)
+        validated = with_refiner(chains, networks.refiner, template, usual, "refine" in given, runner)
     return Trained(
         Packed.of(validated.model),
         chosen_settings(validated.model, training_set.parts),

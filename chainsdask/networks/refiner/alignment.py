@@ -18,6 +18,9 @@ from chainsdask.networks.unet.architecture import SIDE_MULTIPLE
 
 # In lengths. No part is trusted to be steadier than this, or two close parts would decide the whole fit.
 _LEAST_SPREAD = 0.04
+# Nor steadier than this share of the usual part. Otherwise the fit would pin it, and it would seem ever steadier.
+_LEAST_SPREAD_SHARE = 0.7
+_MOST_USUAL_MISSES = 3.0
 # A part this many spreads from its usual place counts half as much. Lower sheds more outliers, and more real bends.
 _OUTLIER_SPREADS = 2.5
 _ITERATIONS = 4
@@ -28,6 +31,8 @@ _LEVEL_ANGLE = math.radians(12)
 # The crop holds this share of the labelled points on each side, and this many lengths more. More room forgives a worse
 # first stage, and leaves fewer pixels for the subject.
 _HELD_SHARE, _ROOM = 0.98, 0.12
+# The crop's short side is at least this share of its long one, since parts in a line do not span their subject.
+_LEAST_ASPECT = 0.6
 # Fits are kept within this ratio of the labelled lengths, since a pose of stray points can have any length.
 _LENGTH_MARGIN = 3.0
 # A network's crop has about this many pixels at the least.
@@ -46,8 +51,9 @@ class Pose(NamedTuple):
 
 
 def certainty(scores: np.ndarray) -> float:
-    """Of a pose, from its best third of parts alone, since many may be hidden."""
-    return float(np.sort(scores)[-max(len(scores) // 3, 2) :].mean())
+    """Of a pose, from its best third of parts alone, since many may be hidden. Fewer than three are right by chance."""
+    fewest = 3 if len(scores) > 3 else 2
+    return float(np.sort(scores)[-max(len(scores) // 3, fewest) :].mean())
 
 
 class Alignment(NamedTuple):
@@ -79,6 +85,8 @@ class Template(Record):
     """Which part each becomes in a flipped pose."""
     lengths: tuple[float, float, float]
     """The least, the usual and the most length of a pose, in pixels."""
+    is_symmetric: bool
+    """Whether a labelled subject's mirror image is one too, with its parts in `flip_order`."""
     flips: bool = True
     """Whether a pose may be flipped to fit. If the sides are not known, that would mistake left for right."""
     corner: tuple[float, float] = (0.0, 0.0)
@@ -89,16 +97,23 @@ class Template(Record):
 
     def fit(self, points: np.ndarray, weights: np.ndarray) -> Alignment:
         """The robust fit to a (parts, 2) pose with at least one finite point, each trusted by its weight."""
+        return self.fits(points, weights)[0]
+
+    def fits(self, points: np.ndarray, weights: np.ndarray) -> list[Alignment]:
+        """That fit, and then its mirror image if the subject is symmetric and that fits about as well."""
         pose = as_complex(points)
         weights = np.where(np.isfinite(pose), weights + 1e-6, 0)
         pose = np.nan_to_num(pose)
         misfit, factor, shift = self._similarity(pose, weights)
-        if self.flips:
-            order = list(self.flip_order)
-            flipped_misfit, flipped_factor, flipped_shift = self._similarity(-pose[order].conj(), weights[order])
-            if flipped_misfit < _FLIPPED_MISFIT * misfit:
-                return Alignment(flipped_factor, flipped_shift, flipped=True)
-        return Alignment(factor, shift, flipped=False)
+        plain = Alignment(factor, shift, flipped=False)
+        if not self.flips:
+            return [plain]
+        order = list(self.flip_order)
+        flipped_misfit, factor, shift = self._similarity(-pose[order].conj(), weights[order])
+        flipped = Alignment(factor, shift, flipped=True)
+        if flipped_misfit < _FLIPPED_MISFIT * misfit:
+            return [flipped]
+        return [plain, flipped] if self.is_symmetric and _FLIPPED_MISFIT * flipped_misfit < misfit else [plain]
 
     def _similarity(self, pose: np.ndarray, trust: np.ndarray) -> tuple[float, complex, complex]:
         """Reweighted least squares of sum_i w_i |factor u_i + shift - z_i|^2, under a Cauchy loss."""
@@ -200,6 +215,7 @@ def fit_template(labelled: np.ndarray, turns: bool, mirror: tuple[int, ...] | No
         turns=turns,
         flip_order=mirror or tuple(range(parts)),
         lengths=(least / _LENGTH_MARGIN, usual, most * _LENGTH_MARGIN),
+        is_symmetric=mirror is not None,
     )
     if mirror is not None:
         labelled = np.concatenate([labelled, labelled[:, list(mirror)] * (-1, 1)])
@@ -218,16 +234,22 @@ def _aligned_poses(template: Template, labelled: np.ndarray) -> np.ndarray:
 def _averaged(template: Template, labelled: np.ndarray) -> Template:
     aligned = _aligned_poses(template, labelled)
     counts = np.isfinite(aligned).sum(0)
-    usual = np.nansum(aligned, 0) / np.maximum(counts, 1)
+    # Misses are capped, since a wrong label or a failed fit can put a part anywhere.
+    middles = np.nan_to_num(poses.median(aligned.real) + 1j * poses.median(aligned.imag))
+    misses = np.abs(aligned - middles) + 1e-9
+    capped = np.minimum(misses, _MOST_USUAL_MISSES * poses.median(misses))
+    usual = middles + np.nansum((aligned - middles) * (capped / misses), 0) / np.maximum(counts, 1)
     # The one imagined point a length away keeps a part that is seldom seen from being trusted.
-    variances = (np.nansum(np.abs(aligned - usual) ** 2, 0) + 1 / (1 + counts)) / (counts + 1)
+    variances = (np.nansum(capped**2, 0) + 1 / (1 + counts)) / (counts + 1)
     usual -= usual[counts > 0].mean()
     if template.turns:  # The longest way lies across the crop.
         usual *= np.exp(-0.5j * np.angle((usual[counts > 0] ** 2).sum()))
     points = np.column_stack([usual.real, usual.imag])
     # The middle of the body, wherever on it most parts are.
     points -= (points[counts > 0].min(0) + points[counts > 0].max(0)) / 2
-    return dataclasses.replace(template, points=points, spreads=np.sqrt(variances + _LEAST_SPREAD**2))
+    spreads = np.sqrt(variances + _LEAST_SPREAD**2)
+    spreads = spreads.clip(min=_LEAST_SPREAD_SHARE * np.median(spreads[counts > 0]))
+    return dataclasses.replace(template, points=points, spreads=spreads)
 
 
 def _framed(template: Template, aligned: np.ndarray) -> Template:
@@ -237,6 +259,8 @@ def _framed(template: Template, aligned: np.ndarray) -> Template:
     # A pose that is shorter than its length, as that of one part is, is given that much room all the same.
     lacking = max(1 - (high - low).max(), 0)
     low, high = low - lacking / 2, high + lacking / 2
+    narrowness = np.maximum(_LEAST_ASPECT * (high - low).max() - (high - low), 0)
+    low, high = low - narrowness / 2, high + narrowness / 2
     _, usual_length, _ = template.lengths
     width, height = np.ceil(usual_length * (high - low)).astype(int).tolist()
     left, top = low.tolist()

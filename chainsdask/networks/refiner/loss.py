@@ -11,10 +11,10 @@ from chainsdask.networks.refiner.sighting import PEAK_RADIUS
 from chainsdask.networks.unet.architecture import cell_centres
 
 # In the crop's pixels. A wider target is learned sooner, and a narrower one places parts more finely.
-_TARGET_SPREAD = 2.0
+_TARGET_SPREAD = 2.2
 _VISIBILITY_WEIGHT = 0.3
 # For each pixel of error, by the end of training. It starts at 0, since polishing places slows the finding of parts.
-_DISTANCE_WEIGHT = 0.7
+_DISTANCE_WEIGHT = 0.4
 # In pixels: it rounds off the distance near 0, where that has no gradient.
 _SOFTENING = 0.2
 

@@ -21,10 +21,11 @@ _WIDTH = 32
 # A patch shows this many times as far as its crop, and this many times as finely, so that any augmentation of it is
 # as sharp as a crop from the frame.
 _PATCH_REACH, _PATCH_ZOOM = 1.5, 1.3
-# Standard deviations of the misalignment: in lengths, natural logs and degrees. More forgives a worse first stage, and
-# is slower to learn. Now and then they are larger, as the first stage's errors are.
-_SHIFT, _RESIZING, _TURNING, _STRETCHING = 0.025, 0.07, 5.0, 0.04
-_WILD_SHARE, _WILD_FACTOR = 0.12, 2.2
+# Standard deviations of the misalignment: in lengths, natural logs and degrees. More is slower to learn. With less,
+# the network trusts the alignment, which in training comes from the very labels that it is to find. Now and then they
+# are larger, as the first stage's errors are.
+_SHIFT, _RESIZING, _TURNING, _STRETCHING = 0.04, 0.12, 9.0, 0.07
+_WILD_SHARE, _WILD_FACTOR = 0.12, 1.7
 _LIGHTING = Lighting(exposure=0.2, gamma=0.25, white_balance=0.05)
 # The share of crops with something laid over the subject.
 _COVERED_SHARE = 0.35

@@ -43,8 +43,7 @@ class Sighting:
         parts, rows, columns = maps.shape
         across, down = cell_centres(columns), cell_centres(rows)
         row, column = np.divmod(maps.reshape(parts, -1).argmax(1), columns)
-        squared = (down - down[row, None])[:, :, None] ** 2 + (across - across[column, None])[:, None] ** 2
-        near = maps * (squared <= PEAK_RADIUS**2)
+        near = maps * _is_near(np.column_stack([across[column], down[row]]), maps.shape)
         shares = near.sum((1, 2))
         places = np.column_stack([near.sum(1) @ across, near.sum(2) @ down]) / shares[:, None]
         return cls(template, alignment, maps, seen_logits, template.view(alignment).to_image(places), shares)
@@ -62,15 +61,30 @@ class Sighting:
     def realigned(self) -> Alignment:
         return self.template.fit(self.points, self.trust)
 
+    @property
+    def peak_radius(self) -> float:
+        """In the image's pixels."""
+        return PEAK_RADIUS * self.alignment.length / self.template.zoom
+
+    def shares_at(self, points: np.ndarray) -> np.ndarray:
+        """(parts,) how much of each map is near its part's place in the image. It is 0 for a place of NaN."""
+        places = self.template.view(self.alignment).from_image(points)
+        return (self.maps * _is_near(places, self.maps.shape)).sum((1, 2))
+
     def without(self, part: int, place: np.ndarray) -> "Sighting":
         """Given that the part is not at this place in the image."""
-        _, rows, columns = self.maps.shape
-        x, y = self.template.view(self.alignment).from_image(place)
-        is_near = (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2 <= PEAK_RADIUS**2
+        (is_near,) = _is_near(self.template.view(self.alignment).from_image(place[None]), self.maps.shape)
         maps = self.maps.copy()
         maps[part] = np.where(is_near, 0, maps[part] + 1e-20)
         maps[part] /= max(maps[part].sum(), _LEAST_REMAINDER)
         return Sighting.of(self.template, self.alignment, maps, self.seen_logits)
+
+
+def _is_near(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(n, rows, columns) which cells of maps of this shape are within a peak's radius of the crop's (n, 2) places."""
+    x, y = places.T[..., None, None]
+    _, rows, columns = shape
+    return (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2 <= PEAK_RADIUS**2
 
 
 def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment) -> Sighting:

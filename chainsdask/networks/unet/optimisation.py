@@ -15,8 +15,8 @@ from chainsdask.networks.unet.architecture import COLOURS, STRIDE, Design, Layer
 from chainsdask.networks.unet.training import MapLoss, Minibatch
 
 # Convolutions are trained by Muon (Jordan et al. 2024), which learns from far fewer pictures than Adam does. Higher
-# rates learn more in few steps, until they diverge.
-_MUON_RATE, _MUON_MOMENTUM, _WEIGHT_DECAY = 0.015, 0.8, 0.05
+# rates learn more in few steps, until they diverge. More decay learns the labelled frames less by heart.
+_MUON_RATE, _MUON_MOMENTUM, _WEIGHT_DECAY = 0.015, 0.8, 0.2
 # For the last layer, and the gains, biases and places.
 _ADAM_RATE = 8e-3
 # The root mean square that Muon's updates are scaled to, which is about Adam's.

@@ -15,7 +15,7 @@ from chainsdask.networks.unet.architecture import Design, Network
 # In pictures of 128 x 128 pixels. Longer stretches lose more to a kill, and shorter ones wait more for each other.
 _PICTURES_A_TASK = 4000
 _PIXELS_A_PICTURE = 128 * 128
-_SECONDS_A_PICTURE = 0.0043
+_SECONDS_A_PICTURE = 0.004
 _BATCHES_FOR_MOMENTS = 24
 BATCH = 8
 

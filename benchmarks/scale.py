@@ -93,7 +93,9 @@ def frames(options):
     model = quick_model(options)
     table("frames", "ms a frame, start-up included", "driver and scheduler MB", "worker MB", "files")
     for count in (10_000, 100_000):
-        seconds, *memory = command("detect", model.path, film(options, count), "--out", fresh(options), "--quiet")
+        seconds, *memory = command(
+            "detect", model.path, film(options, count), "--out", fresh(options), "--no-link", "--quiet"
+        )
         row(count, seconds / count * 1e3, *memory, sum(path.is_file() for path in (options.work / "run").rglob("*")))
 
 

@@ -68,7 +68,7 @@ class DetectOptions(Computing):
     ] = None
     individuals: Annotated[
         int | str | Sequence[str] | None,
-        Option(Form.TEXT, "N|NAME,NAME", "how many there are in each video, or their names (default: as many as seen)"),
+        Option(Form.COUNT_OR_NAMES, "N|NAME,NAME", "how many a video has, or their names (default: as many as seen)"),
     ] = None
     dry_run: Annotated[
         bool, Option(Form.FLAG, help="only print the frames, tasks, time, memory and disk to expect", in_job=False)

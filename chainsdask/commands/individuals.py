@@ -59,10 +59,11 @@ def links_by_default(model: ModelHeader, individuals: Individuals | None, source
 
 
 def _has_sequence(sources: Sequence[str]) -> bool:
-    """As far as can be told at once: only the first few files that could be stacks are opened."""
+    """Only the first few files that could be stacks are opened. If there are more, one of them may well be."""
     if any(map(is_video, sources)):
         return True
-    return any(map(_is_stack, itertools.islice(filter(may_be_sequence, sources), _PROBED_STACKS)))
+    possible = list(itertools.islice(filter(may_be_sequence, sources), _PROBED_STACKS + 1))
+    return len(possible) > _PROBED_STACKS or any(map(_is_stack, possible))
 
 
 def _is_stack(path: str) -> bool:

@@ -27,6 +27,7 @@ _TYPES: dict[Form, Any] = {
     Form.INTEGER: int,
     Form.NUMBER: float,
     Form.NUMBERS: str | list[float],
+    Form.COUNT_OR_NAMES: int | str | list[str],
     Form.FLAG: bool,
     Form.SETTINGS: dict[str, Any],
     Form.NAMED: dict[str, str | list[str]],

@@ -39,6 +39,8 @@ class Form(enum.Enum):
     NUMBER = enum.auto()
     NUMBERS = enum.auto()
     """With commas between them, or in a job file as a list."""
+    COUNT_OR_NAMES = enum.auto()
+    """A number, or names with commas between them, or in a job file as a list."""
     FLAG = enum.auto()
     SETTINGS = enum.auto()
     """As --set NAME=VALUE, or in a job file as a table."""

@@ -17,7 +17,7 @@ from chainsdask.io.naming import distinct_names
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import is_image, is_video
 from chainsdask.io.video import write_video
-from chainsdask.pipeline.aggregation import require_unedited
+from chainsdask.pipeline.aggregation import require_unedited, say_set_aside
 from chainsdask.pipeline.frames import Illustrator, index_in, shown_frames, with_square_pixels
 from chainsdask.pipeline.sources import require_unchanged
 from chainsdask.report.drawing import check_picture_name, save_picture, sheet
@@ -62,6 +62,7 @@ def overlay(options: OverlayOptions) -> list[Path]:
     """
     run, out = StoredRun(Path(options.run).absolute()), Path(options.out).absolute()
     require_unedited(run, [TABLE], "an overlay would show the results without those edits")
+    say_set_aside(run, _say)
     wanted = _wanted(run, run.done_sources(options.source), parse_frames(options.frames))
     illustrator = Illustrator(run, [entry.source for entry in wanted], zooms=not options.no_zoom)
     with Outputs(out, options.overwrite, run.input_files()) as outputs:

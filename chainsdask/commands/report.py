@@ -9,7 +9,7 @@ from chainsdask.commands.options import Computing, Form, Option, Overwrite, StrP
 from chainsdask.io.arenas import Arena, read_arenas
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import as_paths
-from chainsdask.pipeline.aggregation import require_unedited
+from chainsdask.pipeline.aggregation import require_unedited, say_set_aside
 from chainsdask.pipeline.judging import Evaluation, judge
 from chainsdask.pipeline.reporting import comparison_of, section_of
 from chainsdask.pipeline.session import reading
@@ -45,6 +45,7 @@ def report(options: ReportOptions) -> Path:
     evaluations: dict[str, Evaluation] = {}
     with reading("report", runs[0].folder, options.where) as session:
         for run in runs:
+            say_set_aside(run, session.progress.say)
             title = str(run.folder.relative_to(shared))
             if options.labels:
                 evaluations[title] = judge(run.require_finished(), as_paths(options.labels), session)

@@ -130,7 +130,7 @@ def _check_detection(job: Job, step: DetectOptions, training: TrainingRequest | 
 
 def _check_later_steps(job: Job, run: RunRequest) -> None:
     sources = _expected_sources(run)
-    if run.header.follows_videos and all(source.still for source in sources):
+    if job.detect and job.detect.link and all(source.still for source in sources):
         raise UsageError("link follows videos over time, and these inputs are all still images")
     for step in (job.evaluate, job.report):
         if step and step.labels:

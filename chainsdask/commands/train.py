@@ -11,7 +11,7 @@ from chainsdask.core import poses
 from chainsdask.core.catalogue import EFFORTS, FACE, METHODS, NORMAL, SIFT
 from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Labels
-from chainsdask.io.labels import read_labels
+from chainsdask.io.labels import PROOFREAD, read_labels
 from chainsdask.io.paths import as_paths
 from chainsdask.pipeline.methods import training_set_for
 from chainsdask.pipeline.model import Model
@@ -45,6 +45,9 @@ class TrainOptions(Computing):
     holdout: Annotated[
         float, Option(Form.NUMBER, "SHARE", "keep this share of the frames aside, in whole videos where it can")
     ] = 0.0
+    proofread: Annotated[
+        str | None, Option(Form.TEXT, help="SLEAP: the frames whose predictions count as labels", choices=PROOFREAD)
+    ] = None
     settings: Annotated[Mapping[str, Any] | None, Option(Form.SETTINGS, help="fix one of training's choices")] = None
 
 
@@ -67,7 +70,7 @@ def check_training(options: TrainOptions) -> TrainingRequest:
     if not 0 <= options.holdout < 1:
         raise UsageError(f"--holdout {options.holdout}: give a share from 0 up to 1, such as 0.2")
     paths = as_paths(options.labels)
-    labels, origin = read_labels(paths), ", ".join(map(str, paths))
+    labels, origin = read_labels(paths, options.proofread), ", ".join(map(str, paths))
     if not any(one.box or one.points is not None for instances in labels.frames.values() for one in instances):
         raise UsageError(f"{origin}: nothing is labelled there")
     descriptor = options.descriptor or SIFT

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import psutil
 
+from chainsdask.chains.keypoints.settings import Settings
 from chainsdask.core.catalogue import METHODS, NETWORK, NORMAL, QUICK, THOROUGH
 from chainsdask.core.errors import UnreadableError
+from chainsdask.core.settings import given_settings
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.pipeline.aggregation import MOST_TABLE_ROWS
 from chainsdask.pipeline.clusters.cluster import Where
@@ -35,7 +37,8 @@ _SECONDS_A_TRACK = 0.0015
 _SECONDS_A_PASS, _FEWEST_PASSES = 0.2, 480
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
 # How many networks are trained side by side, and the seconds that each takes.
-_REFINER_WORK = {QUICK: (0, 0), NORMAL: (2, 70), THOROUGH: (4, 210)}
+_REFINER_WORK = {QUICK: (0, 0), NORMAL: (2, 90), THOROUGH: (4, 270)}
+_CENTROID_SECONDS = {QUICK: 10, NORMAL: 55, THOROUGH: 165}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +69,10 @@ def forecast_training(frames: int, workers: int, model: ModelHeader) -> Forecast
     seconds = _TRAINING_SECONDS / min(workers, 2) + _SECONDS_A_LABEL * frames / workers
     if model.finds == "parts" and METHODS[model.method].has_efforts and not model.preset:
         networks, seconds_each = _REFINER_WORK[model.effort]
-        seconds += seconds_each * math.ceil(networks / workers)
+        if given_settings(Settings, {"refine": model.settings.get("refine", True)})["refine"]:
+            seconds += seconds_each * math.ceil(networks / workers)
+        if model.several:
+            seconds += _CENTROID_SECONDS[model.effort] * math.ceil(2 / workers)
     if model.descriptor == NETWORK:
         seconds += _SECONDS_A_PASS * max(2 * frames, _FEWEST_PASSES) / workers
     tasks = 100 + frames // 8

@@ -21,6 +21,7 @@ from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.pipeline.session import Session, writing
 from chainsdask.pipeline.sources import CHANGED, changed_during_run, identified, with_new_key
 from chainsdask.store.batches import whole_batch
+from chainsdask.store.corrections import CorrectionLog
 from chainsdask.store.folders import check_claim, read_header, sweep, write_header
 from chainsdask.store.headers import LINKING, RunHeader
 from chainsdask.store.runs import FAILURES, TABLE, StoredRun, read_listing, write_listing
@@ -180,7 +181,7 @@ def _is_finished_with(sources: Sequence[Source], folder: Path) -> bool:
     def comparable(some: Sequence[Source]) -> list[Source]:
         return [source._replace(batches=tuple(source.batches)) for source in some]
 
-    has_tables = (folder / TABLE).exists() and (folder / FAILURES).exists()
+    has_tables = (folder / TABLE).exists() and (folder / FAILURES).exists() and CorrectionLog(folder).is_in_table()
     return listing.finished and has_tables and comparable(listing.sources) == comparable(sources)
 
 

@@ -59,6 +59,8 @@ def _individuals(header: ModelHeader) -> str:
 
 def _accuracy(header: ModelHeader, survey: Survey) -> str:
     error = header.validation["median_px"]
+    if error is None:
+        return "No point was found in the frames that were kept aside."
     _, length, _ = survey.lengths
     share = f", which is {error / length:.1%} of the subject's length" if length else ""
     tolerance = header.chosen["tolerance"]

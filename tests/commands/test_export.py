@@ -22,7 +22,7 @@ def project(tmp_path_factory):
 
 def test_ranks_are_not_exported_as_individuals(project, where, tmp_path):
     model = project / "models/chains-several"
-    run = chainsdask.detect(model, project / "videos/crowd.mp4", tmp_path / "run", frames="0:2", **where)
+    run = chainsdask.detect(model, project / "videos/crowd.mp4", tmp_path / "run", frames="0:2", link=False, **where)
     with pytest.raises(UsageError, match=r"crowd\.mp4: .*detect with --link"):
         chainsdask.export(run.path, "dlc", tmp_path / "dlc", **where)
     pictures = project / "pictures/crowd.json"

@@ -1,9 +1,9 @@
 """A command replaces only what chainsdask wrote and nobody has edited since, and leaves nothing half written."""
 
 import os
-import resource
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ import pytest
 import chainsdask
 from chainsdask import UsageError
 from chainsdask.cli import main
-from tests.support import cli, start_cli, table_of, wait_for
+from tests.support import COMMAND, start_cli, table_of, wait_for
 
 LABELS = "scorer,me,me\nbodyparts,head,head\ncoords,x,y\nlabeled-data/a/img1.png,1,2\n"
 
@@ -109,13 +109,8 @@ def test_edits_to_the_table_are_never_dropped(film, film_run, plain_model, where
 )
 def test_a_full_disk_leaves_nothing_behind(film_run, tmp_path, words):
     command, *options = words.split()
-    done = cli(
-        command,
-        film_run.path,
-        *options,
-        cwd=tmp_path,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
-    )
+    limited = ["bash", "-c", 'ulimit -f 6 && exec "$@"', "bash", *COMMAND, command, film_run.path, *options]
+    done = subprocess.run(limited, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     assert list(tmp_path.iterdir()) == []
 

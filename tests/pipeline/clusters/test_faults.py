@@ -110,7 +110,7 @@ def test_a_joined_scheduler_is_killed(job, tmp_path):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small disk")
 def test_a_disk_fills_between_batches(job, tmp_path):
-    script = "mount -t tmpfs -o size=300k none $0; mkdir $0/run; $@ $0/run; echo $?; cp -a $0/run $0/../full"
+    script = "mount -t tmpfs -o size=480k none $0; mkdir $0/run; $@ $0/run; echo $?; cp -a $0/run $0/../full"
     (tmp_path / "disk").mkdir()
     words = ["unshare", "--mount", "bash", "-c", script, tmp_path / "disk", *COMMAND, *job[0]]
     full = subprocess.run(words, capture_output=True, text=True, timeout=120)

@@ -36,6 +36,8 @@ _FAINT, _COUNTED = 0.35, 0.55
 _STRONG = 0.75
 # The most that a score can say for a sighting. More keeps more leaps, and more false poses while an animal hides.
 _MOST_EVIDENCE = 5.0
+# What a faint sighting is worth if it carries a real track on. Its points keep their low scores.
+_ON_A_TRACK = 0.3
 # In lengths. A track that spends most of its time nearer than this to a surer one is that individual, found twice.
 _SAME_PLACE = 0.25
 # In lengths: a neighbour hides an individual's looks at the first distance, and not at all at the second.
@@ -97,7 +99,7 @@ def sketch_of(seen: Sightings, area: float, usual_score: float, video_frames: in
     return Sketch(
         motion=motion,
         velocities=velocities,
-        evidence=np.clip(8 * (strengths - _FAINT), -3, ceilings),
+        evidence=np.minimum(np.maximum(8 * (strengths - _FAINT), np.where(is_solid, _ON_A_TRACK, -3)), ceilings),
         is_solid=is_solid | is_erratic,
         is_erratic=is_erratic,
         stretches=_stretches(tracks, margins),

@@ -70,6 +70,19 @@ def test_an_animal_whose_head_is_covered_is_found_and_its_nose_scores_low(model,
     assert np.median(noses) < np.median(tails)
 
 
+def test_animals_side_by_side_keep_their_own_parts_though_no_labelled_ones_touch(model, rng):
+    scenes = []
+    for heading in rng.uniform(0, 2 * np.pi, 8):
+        image = synthetic.backdrop(rng, 200, 200)
+        places = 100 + 100j + np.exp(1j * heading) * LENGTH * (0.5j * np.arange(-1, 2) + rng.uniform(-0.2, 0.2, 3))
+        bodies = [arenas.Body(place, heading + rng.normal(0, 0.1), 0, LENGTH, 0) for place in places]
+        for body in bodies:
+            arenas.draw_animal(image, body)
+        scenes.append(synthetic.Scene(image, np.zeros((3, 4)), np.array([body.pose for body in bodies])))
+    found, extra = found_and_extra(model, scenes)
+    assert found >= 0.8 and extra <= 0.05
+
+
 def test_an_empty_arena_has_no_guess(model, rng):
     assert not len(poses_in(model, synthetic.backdrop(rng, 320, 240)))
     assert not len(poses_in(model, np.zeros((1, 1), np.uint8)))

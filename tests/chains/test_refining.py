@@ -118,6 +118,12 @@ def test_training_resumes_from_the_stretches_that_it_has_stored(data, where, tmp
     assert resumed.digest == train("whole").digest
 
 
+def test_thorough_effort_trains_four_networks_that_differ(data, where, tmp_path):
+    settings = SETTINGS | {"views": 64, "steps": 50, "rows": 2000, "crops": 100}
+    model = chainsdask.train(data / "alone-test.json", tmp_path, effort="thorough", settings=settings, **where)
+    assert len({network.layers[0].weights.tobytes() for network in model.detector.refiner.model.networks}) == 4
+
+
 def test_quick_effort_has_no_refiner_and_no_shards(data, where, tmp_path, rng):
     model = chainsdask.train(data / "alone-train.json", tmp_path, effort="quick", **where)
     assert (model.chosen["refine"], model.detector.model.bank.index.graph) == (False, None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from chainsdask.chains.individuals.finder import central_reference
-from chainsdask.chains.individuals.neighbours import distinct, share_a_centre, with_own_parts
+from chainsdask.chains.individuals.neighbours import crowds, distinct, share_a_centre, with_own_parts
 from chainsdask.chains.individuals.proposals import Proposal
 from chainsdask.chains.keypoints.detector import AlignedCrop, KeypointModel, PartDetector
 from chainsdask.core.method import Scan
@@ -48,13 +48,14 @@ class IndividualsDetector(PartDetector):
         def is_new(alignment: Alignment) -> bool:
             return not any(share_a_centre(alignment, one.alignment) for one in found)
 
-        for start in self._centroids.poses(image, MOST_INDIVIDUALS):
+        starts = self._centroids.poses(image, MOST_INDIVIDUALS)
+        for start, crowd in zip(starts, crowds(starts, self._finder.crop)):
             alignment = self._finder.crop.fit(*start)
             if not is_new(alignment):
                 continue
             sightings: list[Sighting] = []
             if self.refiner:
-                sightings = self.refiner.ensemble.sightings(image, alignment, turning=True)
+                sightings = self.refiner.ensemble.sightings(image, alignment, turning=True, crowd=crowd)
                 alignment = sightings[-1].realigned()
                 if max(one.presence for one in sightings) < _FAINTEST or not is_new(alignment):
                     continue

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from chainsdask.chains.individuals.proposals import Proposal
-from chainsdask.networks.refiner.alignment import Alignment
+from chainsdask.core import poses
+from chainsdask.networks.refiner.alignment import Alignment, Pose, Template
 from chainsdask.networks.refiner.model import Refiner
+from chainsdask.networks.refiner.sighting import Crowd
 
 # All in lengths. Poses whose centres are this close are one animal. More merges animals that climb on each other.
 _SAME_CENTRE = 0.15
@@ -14,12 +16,30 @@ _SAME_CENTRE = 0.15
 _SHARED_PARTS, _NEAR, _VERY_NEAR = 0.6, 0.12, 0.05
 # Two animals' parts that are this close are one paw. More would part paws that touch.
 _SAME_PART = 0.035
+# A rough pose is a neighbour between these distances, if its centre scores this much. A nearer one is the same animal.
+_NEAREST_NEIGHBOUR, _FURTHEST_NEIGHBOUR, _LEAST_NEIGHBOUR = 0.22, 1.4, 0.35
 # A claim that scores less than this is no claim, and is left alone.
 _LEAST_CLAIM = 0.1
 
 
 def share_a_centre(first: Alignment, second: Alignment) -> bool:
     return bool(np.linalg.norm(first.centre - second.centre) < _SAME_CENTRE * max(first.length, second.length))
+
+
+def crowds(starts: Sequence[Pose], template: Template) -> list[Crowd | None]:
+    """For each of the centroid network's poses, the neighbours that could be taken for it. None if it has none."""
+    if not starts:
+        return []
+    points = np.array([start.points for start in starts])
+    scores = np.array([start.scores[0] for start in starts])
+    lengths = poses.distances(points).max((1, 2)).clip(min=template.lengths[0])
+    middles = points.mean(1)
+    apart = np.linalg.norm(middles[:, None] - middles, axis=-1) / lengths[:, None]
+    is_neighbour = (apart > _NEAREST_NEIGHBOUR) & (apart < _FURTHEST_NEIGHBOUR) & (scores > _LEAST_NEIGHBOUR)
+    both_sides = np.stack([points, points[:, list(template.flip_order)]], 1)
+    return [
+        Crowd(own, np.concatenate(both_sides[near])) if near.any() else None for own, near in zip(points, is_neighbour)
+    ]
 
 
 def distinct(proposals: Sequence[Proposal]) -> list[Proposal]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from chainsdask.core.storable import Record
 from chainsdask.networks.refiner.alignment import Alignment, Pose, Template
-from chainsdask.networks.refiner.sighting import Sighting, sight
+from chainsdask.networks.refiner.sighting import Crowd, Sighting, sight
 from chainsdask.networks.unet.architecture import Network
 from chainsdask.networks.unet.inference import UNet
 from chainsdask.training.calibration import logistic, probabilities
@@ -86,24 +86,28 @@ class Ensemble:
         self.template = template
         self._networks = [UNet(network) for network in networks]
 
-    def sightings(self, image: np.ndarray, start: Alignment, turning: bool = False) -> list[Sighting]:
+    def sightings(
+        self, image: np.ndarray, start: Alignment, turning: bool = False, crowd: Crowd | None = None
+    ) -> list[Sighting]:
         """One for each network. The first settles the crop; with `turning`, at whichever heading it finds best."""
         first, *others = self._networks
-        best = sight(first, image, self.template, start)
+        best = sight(first, image, self.template, start, crowd)
         if turning and best.presence < _SURE_HEADING and len(best.points) > 1:
             turned = (start._replace(factor=start.factor * turn) for turn in _QUARTER_TURNS)
-            rival = max((sight(first, image, self.template, one) for one in turned), key=lambda one: one.presence)
+            rival = max(
+                (sight(first, image, self.template, one, crowd) for one in turned), key=lambda one: one.presence
+            )
             if rival.presence > best.presence + _TURNING_MARGIN:
                 best = rival
         fits = self.template.fits(best.points, best.trust)
         for _ in range(_MOST_LOOKS - 1):
             if _is_settled(best.alignment, fits[0]):
                 break
-            best = sight(first, image, self.template, fits[0])
+            best = sight(first, image, self.template, fits[0], crowd)
             fits = self.template.fits(best.points, best.trust)
         # Every other network looks in a mirror where it can, so that their errors are less alike.
         alignments = itertools.cycle(reversed(fits))
-        return [best, *(sight(network, image, self.template, one) for network, one in zip(others, alignments))]
+        return [best, *(sight(network, image, self.template, one, crowd) for network, one in zip(others, alignments))]
 
 
 def _is_settled(before: Alignment, after: Alignment) -> bool:

@@ -1,9 +1,11 @@
 """What one network makes of one crop: reading parts off its maps."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
+from chainsdask.features.views import View
 from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
 from chainsdask.networks.unet.architecture import cell_centres
 from chainsdask.networks.unet.inference import UNet
@@ -13,6 +15,10 @@ PEAK_RADIUS = 9.0
 """In the crop's pixels: a part is the mean of its map this near the peak. Further would take in a rival peak."""
 # What is left of a map that loses its peak is scaled up, but as if it were at least this much: it may be only noise.
 _LEAST_REMAINDER = 0.3
+# In lengths: how far off a rough pose's parts are. Less gives a neighbour's rough pose more say against a map.
+_ROUGH_SPREAD = 0.14
+# In log odds: the most say that it has.
+_MOST_DISOWNING = 10.0
 
 
 def standardised(crop: np.ndarray) -> np.ndarray:
@@ -82,14 +88,39 @@ class Sighting:
 
 def _is_near(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """(n, rows, columns) which cells of maps of this shape are within a peak's radius of the crop's (n, 2) places."""
-    x, y = places.T[..., None, None]
+    return _squared_distances(places, shape) <= PEAK_RADIUS**2
+
+
+def _squared_distances(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    x, y = places.T[..., None, None].astype(np.float32)
     _, rows, columns = shape
-    return (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2 <= PEAK_RADIUS**2
+    return (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2
 
 
-def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment) -> Sighting:
-    logits = network.maps(standardised(template.view(alignment).render(image)))
+class Crowd(NamedTuple):
+    """Rough poses, in the image, of a subject and of its neighbours."""
+
+    own: np.ndarray
+    """(parts, 2)"""
+    neighbours: np.ndarray
+    """(n, parts, 2), with n above 0. Each is there twice if its left and right parts look alike."""
+
+    def log_ownership(self, view: View, shape: tuple[int, ...], spread: float) -> np.ndarray:
+        """(parts, rows, columns): log P(a part that shows at a cell of the view's maps is the subject's own).
+
+        Each animal's part is normal about its rough place, with this `spread` in the view's pixels.
+        """
+        own = _squared_distances(view.from_image(self.own), shape)
+        others = np.min([_squared_distances(view.from_image(pose), shape) for pose in self.neighbours], 0)
+        return -np.logaddexp(0, (own - others) / (2 * spread**2)).clip(max=_MOST_DISOWNING).astype(np.float32)
+
+
+def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment, crowd: Crowd | None) -> Sighting:
+    view = template.view(alignment)
+    logits = network.maps(standardised(view.render(image)))
     placing, seeing = (half[template.order(alignment)] for half in np.split(logits, 2))
+    if crowd is not None:
+        placing = placing + crowd.log_ownership(view, placing.shape, _ROUGH_SPREAD * template.zoom)
     maps = np.exp(placing - placing.max((1, 2), keepdims=True))
     maps /= maps.sum((1, 2), keepdims=True)
     return Sighting.of(template, alignment, maps, (maps * seeing).sum((1, 2)))

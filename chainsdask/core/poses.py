@@ -142,6 +142,8 @@ def _keeps_its_tilt(poses: np.ndarray) -> bool:
     usual = np.where(seen >= _MOSTLY_SEEN * seen.max(), np.nan_to_num(median(lengths)), 0)
     start, end = np.unravel_index(usual.argmax(), usual.shape)
     across, down = (poses[:, end] - poses[:, start])[lengths[:, start, end] > 0].T
+    if not len(across):  # A pose of one part has no line.
+        return False
     tilts = np.degrees(np.arctan2(down, np.abs(across)))
     return bool((np.abs(tilts - np.median(tilts)) > _TURNED_DEGREES).mean() <= _TURNED_SHARE)
 

@@ -1,1 +1,1 @@
-"""The centroid network, which finds subjects in a whole frame at any heading and size."""
+"""The centroid network, which finds individuals in a whole frame at any heading and size."""

@@ -54,7 +54,7 @@ def usual_blend(is_pretrained: bool) -> Blend:
 class RefinerModel(Record):
     template: Template
     networks: tuple[Network, ...]
-    """Each looks at a crop that is aligned to the answer of the one before it."""
+    """The first settles the crop, and the others then look at it."""
     blend: Blend
     curve: np.ndarray
     """From `Combined.cues` to scores."""

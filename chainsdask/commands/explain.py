@@ -7,6 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
+from chainsdask.chains.individuals.detector import IndividualsDetector
 from chainsdask.chains.keypoints.detector import PartDetector
 from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.chains.objects.detector import ObjectDetector
@@ -117,7 +118,10 @@ def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None,
     panels = part_panels(image, graph, model.names, chosen)
     columns = len(panels)
     if isinstance(detector, PartDetector) and detector.refiner and np.isfinite(graph.parts).any():
-        panels += refiner_panels(
-            image, graph.rough, chosen_pose(own[:, None]), detector.refiner, model.names, chosen, PANEL
-        )
+        pose = chosen_pose(own[:, None])
+        if isinstance(detector, IndividualsDetector):  # Looked at afresh, it could be mistaken for a neighbour.
+            sightings = detector.individuals(image, Scan())[individual].sightings
+        else:
+            sightings = detector.refiner.sightings(image, pose)
+        panels += refiner_panels(image, graph.rough, pose, sightings[0], model.names, chosen, PANEL)
     return sheet([*panels, *everyone, *training_panels(model, graph.drew_on(chosen), chosen, _COLUMNS)], columns)

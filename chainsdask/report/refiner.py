@@ -6,18 +6,17 @@ import cv2
 import numpy as np
 
 from chainsdask.networks.refiner.alignment import Pose
-from chainsdask.networks.refiner.model import Refiner
+from chainsdask.networks.refiner.sighting import Sighting
 from chainsdask.report.drawing import WHITE, Canvas, colour_of
 
 _DIMMED = 0.7
 
 
 def refiner_panels(
-    image: np.ndarray, rough: Pose, answer: Pose, refiner: Refiner, names: Sequence[str], part: int, side: int
+    image: np.ndarray, rough: Pose, answer: Pose, sighting: Sighting, names: Sequence[str], part: int, side: int
 ) -> list[np.ndarray]:
-    """The crop at the `answer`, with one part's map on it; and how far each part moved from the `rough` pose."""
-    sighting = refiner.sightings(image, answer)[0]
-    crop = refiner.model.template.view(sighting.alignment).render(image)
+    """The sighting's crop, with one part's map on it; and how far each part moved from the `rough` pose."""
+    crop = sighting.template.view(sighting.alignment).render(image)
     heat = Canvas(cv2.convertScaleAbs(crop, alpha=_DIMMED), side / max(crop.shape[:2]))
     shares = cv2.resize(sighting.maps[part], heat.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     heat.glow(shares / shares.max())

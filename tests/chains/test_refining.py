@@ -92,8 +92,9 @@ def test_the_chains_choice_is_a_runner_up_where_it_is_overruled(model, rng, monk
 def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):
     image, detector = read_frame(Frame(str(data / "alone-test/0000.png"))), model.detector
     rough = model.graph(image).rough
-    heat, _ = refiner_panels(image, rough, rough, detector.refiner, model.names, 1, 400)
-    view = detector.refiner.model.template.view(detector.refiner.sightings(image, rough)[0].alignment)
+    sighting, _ = detector.refiner.sightings(image, rough)
+    heat, _ = refiner_panels(image, rough, rough, sighting, model.names, 1, 400)
+    view = sighting.template.view(sighting.alignment)
     x, y = (view.from_image(rough.points[1]) * 400 / max(view.size)).astype(int)
     assert int(heat[y, x, 0]) > int(heat[y, x, 2]) + 80
     picture = chainsdask.explain(model, data / "alone-test/0000.png", tmp_path / "why.png")

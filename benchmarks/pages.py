@@ -53,7 +53,7 @@ def write_film(path, size, keyframe_interval, frames):
     }
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, options=options)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         images = (np.roll(noisy[number % 3], number, 1) for number in range(keyframe_interval))
         packets = [packet for image in images for packet in stream.encode(av.VideoFrame.from_ndarray(image))]
         group = [(bytes(one), one.pts, one.dts, one.is_keyframe, one.time_base) for one in packets + stream.encode()]

@@ -72,7 +72,7 @@ def write_numbered(path, count, codec="libx264", gaps=None, options=None):
             25,
             options={"g": "20", "bf": "2", "sc_threshold": "1000000000" if "mpeg" in codec else "0"} | (options or {}),
         )
-        stream.width, stream.height, stream.pix_fmt = 96, 64, "yuv420p"
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 96, 64, "yuv420p"
         if gaps is not None:
             stream.codec_context.time_base = Fraction(1, 100)
         for number in range(count):

@@ -53,8 +53,8 @@ def write_clip(path, form, slots, first_packet=0):
     with av.open(str(path), "w", format=form.container, container_options=dict(form.container_options)) as container:
         options = {"g": "12", "bf": str(form.b_frames)} | _ONE_THREAD.get(form.codec, {}) | dict(form.codec_options)
         stream = container.add_stream(form.codec, form.rate, options=options)
-        stream.width, stream.height = form.size
-        stream.pix_fmt = form.pixel_format
+        stream.codec_context.width, stream.codec_context.height = form.size
+        stream.codec_context.pix_fmt = form.pixel_format
         stream.codec_context.thread_count = 1
         packets = []
         if form.sound:

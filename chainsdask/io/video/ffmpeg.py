@@ -15,6 +15,10 @@ from chainsdask.io.video.payloads import is_visibly_damaged
 
 MOST_REORDERED = 16
 """How far a frame can be shown from its place in the order of decoding, by the H.264 and HEVC standards."""
+PYAV_VERSION = int(av.__version__.split(".")[0])
+
+# Before version 19, PyAV refuses a file whose title is not UTF-8 unless it is told not to. Now it has no such option.
+_ANY_METADATA = {"metadata_errors": "ignore"} if PYAV_VERSION < 19 else {}
 
 # Decoders grumble at the metadata of many healthy cameras. These are what they say of a picture that they then patch.
 _PICTURE_DAMAGE = re.compile(
@@ -77,7 +81,7 @@ def opened(path: str, repairs: Repairs, **options: str) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(_PatchedFile(path, repairs.patches)) if repairs.patches else f"file:{path}"
         try:
-            container = stack.enter_context(av.open(source, container_options=options, metadata_errors="ignore"))
+            container = stack.enter_context(av.open(source, container_options=options, **_ANY_METADATA))
         except av.FFmpegError as error:
             raise UnreadableError(f"not a readable video ({error.strerror})") from None
         if not container.streams.video or container.streams.video[0].codec_context is None:

@@ -12,10 +12,11 @@ from chainsdask.core.sequences import evenly
 from chainsdask.io.brightness import SAMPLED_FRAMES, as_rgb, white_of
 from chainsdask.io.frame_index import FrameIndex, PacketTable
 from chainsdask.io.video.decoding import sound_frames
+from chainsdask.io.video.ffmpeg import PYAV_VERSION
 
 _FULL_WHITE = 2**16 - 1
 # From version 17, PyAV converts on every core unless it is told not to. Before that, it has no such option.
-_ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+_ONE_THREAD = {"threads": 1} if PYAV_VERSION >= 17 else {}
 
 
 def read_video(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:

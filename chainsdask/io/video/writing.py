@@ -18,10 +18,11 @@ def write_video(
     """
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options={"preset": "veryfast"})
-        stream.width, stream.height = (length + length % 2 for length in size)
-        stream.pix_fmt = "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height = (length + length % 2 for length in size)
+        encoder.pix_fmt = "yuv420p"
         if pixel_aspect != 1:
-            stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect).limit_denominator(1000)
+            encoder.sample_aspect_ratio = Fraction(pixel_aspect).limit_denominator(1000)
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())

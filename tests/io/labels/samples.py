@@ -95,7 +95,7 @@ def write_clip(path, length, size=(100, 50)):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=30)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for number in range(length):
             pixels = np.full((*size[::-1], 3), 20 * number, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))

@@ -56,6 +56,13 @@ def test_a_wrong_frame_count_in_the_header_is_ignored(tmp_path):
     assert index_of(str(tmp_path / "clip.avi")).count == 50
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    raw = write_numbered(tmp_path / "clip.mp4", 5).read_bytes()
+    assert b"Lavf" in raw
+    (tmp_path / "clip.mp4").write_bytes(raw.replace(b"Lavf", "Mäus".encode("latin-1")))
+    assert shown(tmp_path / "clip.mp4", range(5)) == list(range(5))
+
+
 def test_rotation_metadata_is_applied(tmp_path):
     raw = bytearray(write_numbered(tmp_path / "clip.mp4", 5).read_bytes())
     struct.pack_into(">4i", raw, raw.rindex(b"tkhd") + 44, 0, 1 << 16, 0, -(1 << 16))

@@ -12,7 +12,7 @@ from chainsdask.chains.selection import Selection, best_features, likelihood_rat
 from chainsdask.core.method import TaskRunner
 from chainsdask.core.storable import Record, in_memory, stacked
 from chainsdask.index.search import Index
-from chainsdask.index.shards import VectorChunk, index_chunks
+from chainsdask.index.shards import VectorChunk, exact_index, index_chunks
 
 # Many of a feature's nearest neighbours are from its own frame group, and are struck out.
 _SELECTION_NEIGHBOURS = 64
@@ -66,9 +66,13 @@ class _Selected(Record):
     on_object: np.ndarray
 
 
-def build_bank(chunks: Sequence[BankChunk], selection: Selection, runner: TaskRunner) -> FeatureBank:
-    """Selection by ratio replaces the chunks' voters, since it needs the whole index to choose them."""
-    index = index_chunks(chunks, runner)
+def build_bank(chunks: Sequence[BankChunk], selection: Selection, runner: TaskRunner, is_twin: bool) -> FeatureBank:
+    """Only a twin's is searched in training, so any other waits for `with_shards`, by when pynndescent has compiled.
+
+    Selection by ratio replaces the chunks' voters, since it needs the whole index to choose them.
+    """
+    is_searched = is_twin or selection == "ratio"
+    index = index_chunks(chunks, runner, is_urgent=is_twin) if is_searched else exact_index(chunks)
     (bank,) = runner.map("join the feature bank", _join, [(chunks, index)])
     if selection == "ratio":
         first_views = np.cumsum([0] + [len(chunk.counts) for chunk in chunks]).tolist()
@@ -76,6 +80,13 @@ def build_bank(chunks: Sequence[BankChunk], selection: Selection, runner: TaskRu
         selected = runner.map("select features", _select, jobs)
         (bank,) = runner.map("join the selection", _with_selection, [(bank, selected)])
     return bank
+
+
+def with_shards(bank: FeatureBank, chunks: Sequence[BankChunk], runner: TaskRunner) -> FeatureBank:
+    """The bank of these chunks, with the index that it is to keep."""
+    if bank.index.graph is not None:
+        return bank
+    return dataclasses.replace(bank, index=index_chunks(chunks, runner))
 
 
 def _join(chunks: Sequence[BankChunk], index: Index) -> FeatureBank:

@@ -40,6 +40,8 @@ class ModelFrames(NamedTuple):
 class Learned(NamedTuple):
     encoder: Encoder
     bank: FeatureBank
+    chunks: Sequence[BankChunk]
+    """For `with_shards`, which the first model's bank awaits."""
 
 
 def learn(
@@ -63,10 +65,10 @@ def learn(
         mined = runner.map("mine hard negatives", extract_samples, [(source, miner) for source in sample_sources])
         samples = samples + mined
     encoders = runner.map("fit the encoder", fit_encoder, [(samples, config, model.left_out) for model in models])
-    learned = []
+    learned: list[Learned] = []
     for model, encoder in zip(models, encoders):
         chunks = runner.map("embed features", _embed, [(source, encoder) for source in model.bank_sources])
-        learned.append(Learned(encoder, build_bank(chunks, selection, runner)))
+        learned.append(Learned(encoder, build_bank(chunks, selection, runner, is_twin=bool(learned)), chunks))
     return learned
 
 

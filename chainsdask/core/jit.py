@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from llvmlite import binding
@@ -31,11 +31,18 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always")(function))
 
 
-def slow_to_compile(what: str) -> Callable[[_Function], _Function]:
-    """Mark a task whose first run compiles `what` for so long that the user should be told."""
+class SlowCompilation(NamedTuple):
+    what: str
+    """For the user."""
+    warm_up: Callable[[], None]
+    """A module's function that does the same compiling, and no real work."""
+
+
+def slow_to_compile(what: str, warm_up: Callable[[], None]) -> Callable[[_Function], _Function]:
+    """Mark a task whose first run compiles for so long that the user should be told."""
 
     def mark(task: _Function) -> _Function:
-        vars(task)["compiles"] = what
+        vars(task)["compilation"] = SlowCompilation(what, warm_up)
         return task
 
     return mark

@@ -5,7 +5,7 @@ A method is a module that fits `Method`. It sees images and arrays, and never Da
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, TypeVarTuple
+from typing import Any, Protocol, TypeVar, TypeVarTuple, runtime_checkable
 
 import numpy as np
 
@@ -107,6 +107,15 @@ class Detector(Protocol):
         """The `records.DETECTION` rows of one RGB image."""
 
 
+@runtime_checkable
+class FollowingDetector(Protocol):
+    def follower(self) -> Detector | None:
+        """A new detector for a stretch of a video's frames in order, which saves work by remembering the last one.
+
+        It is given no references. None if this model cannot follow.
+        """
+
+
 class TaskRunner(Protocol):
     """Runs a method's tasks in parallel, and keeps their results so that interrupted training resumes."""
 
@@ -123,6 +132,9 @@ class TaskRunner(Protocol):
 
     def expect(self, seconds: float) -> None:
         """Say that the rest of training usually takes so long on two cores. The runner allows for its own pace."""
+
+    def compile_meanwhile(self, task: Callable[..., Record]) -> None:
+        """Say that a task which is `slow_to_compile` will be needed, so that its compiling can start now."""
 
 
 class Method(Protocol):
@@ -146,4 +158,7 @@ class InlineRunner:
         pass
 
     def expect(self, seconds: float) -> None:
+        pass
+
+    def compile_meanwhile(self, task: Callable[..., Record]) -> None:
         pass

@@ -8,7 +8,7 @@ neighbours do, which keeps its cost independent of the number of shards.
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ from chainsdask.core.storable import Record, stacked
 from chainsdask.index.exact import nearest
 from chainsdask.index.graph import search_graph
 from chainsdask.index.search import Index, SearchGraph
-from chainsdask.index.vectors import STEPS
+from chainsdask.index.vectors import DIMENSIONS, STEPS
 
 MOST_EXACT_ROWS = 50_000
 """Exact search takes time in proportion to the rows, but has no graph to build and misses nothing."""
@@ -37,6 +37,8 @@ _KMEANS_ROUNDS = 5
 _HALO_CELLS = 6
 _MOST_HALO_ROWS = 75_000
 _GRAPH_NEIGHBOURS = 16
+# Up to so many, comparing every pair in a shard takes only seconds.
+_MOST_URGENT_ROWS = 80_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,21 +91,38 @@ class _Shard(Record):
     graph: SearchGraph
 
 
+def expect_rows(rows: int, runner: TaskRunner) -> None:
+    """Say that an index of about so many will be built."""
+    if rows > MOST_EXACT_ROWS:
+        runner.compile_meanwhile(_build_shard)
+
+
+def exact_index(chunks: Sequence[VectorChunk]) -> Index:
+    return Index(stacked(chunks, "vectors"), STEPS, graph=None)
+
+
 def index_chunks(
     chunks: Sequence[VectorChunk],
     runner: TaskRunner,
     shard_rows: int = MOST_SHARD_ROWS,
     exact_rows: int = MOST_EXACT_ROWS,
+    is_urgent: bool = False,
 ) -> Index:
-    """An index whose rows are the chunks' vectors, end to end. Store it, or give it to `in_memory`, to search it."""
+    """An index whose rows are the chunks' vectors, end to end. Store it, or give it to `in_memory`, to search it.
+
+    One that `is_urgent` does not wait for pynndescent to compile, if it is small enough to do without.
+    """
     total = sum(len(chunk.vectors) for chunk in chunks)
     if total <= min(exact_rows, shard_rows):
-        return Index(stacked(chunks, "vectors"), STEPS, graph=None)
+        return exact_index(chunks)
     (cells,) = runner.map("divide the index", _divide, [(chunks, math.ceil(total / shard_rows))])
     routed = runner.map("route features", _route, [(chunk, cells) for chunk in chunks])
     (numbering,) = runner.map("number the rows", _number, [(routed,)])
     jobs = [(routed, numbering, cells, shard) for shard in np.unique(cells.shards).tolist()]
-    shards = runner.map("build pynndescent shards", _build_shard, jobs)
+    if is_urgent and total <= _MOST_URGENT_ROWS:
+        shards = runner.map("build shards", _build_shard_exactly, jobs)
+    else:
+        shards = runner.map("build pynndescent shards", _build_shard, jobs)
     graphs = [shard.graph for shard in shards]
     graph = SearchGraph(
         edges=stacked(graphs, "edges"),
@@ -176,8 +195,26 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return counts.cumsum() - counts
 
 
-@slow_to_compile("pynndescent, which takes a minute or two")
+def _warm_up() -> None:
+    _neighbours_by_descent(np.random.default_rng(0).integers(-40, 40, (1000, DIMENSIONS), np.int8))
+
+
+@slow_to_compile("pynndescent, which takes a minute or two", _warm_up)
 def _build_shard(routed: Sequence[_Routed], numbering: _Numbering, cells: _Cells, shard: int) -> _Shard:
+    return _shard(routed, numbering, cells, shard, _neighbours_by_descent)
+
+
+def _build_shard_exactly(routed: Sequence[_Routed], numbering: _Numbering, cells: _Cells, shard: int) -> _Shard:
+    return _shard(routed, numbering, cells, shard, _exact_neighbours)
+
+
+def _shard(
+    routed: Sequence[_Routed],
+    numbering: _Numbering,
+    cells: _Cells,
+    shard: int,
+    neighbours_of: Callable[[np.ndarray], np.ndarray],
+) -> _Shard:
     entries = []
     for chunk, first_row, first_slots in zip(routed, numbering.first_rows, numbering.first_slots):
         of_shard = slice(*chunk.shard_starts[shard : shard + 2])
@@ -191,7 +228,7 @@ def _build_shard(routed: Sequence[_Routed], numbering: _Numbering, cells: _Cells
     order = np.lexsort((slots, halo_ranks))[: size + _MOST_HALO_ROWS]
     vectors = vectors[order]
     slots = slots[order].astype(np.int32)
-    edges = search_graph(vectors, _neighbour_graph(vectors), size)
+    edges = search_graph(vectors, neighbours_of(vectors), size)
     entry_slots = slots[:0]
     if size:
         nearest_to_centres, _ = nearest(vectors[:size], cells.centres[cells.shards == shard], 1)
@@ -205,11 +242,15 @@ def _build_shard(routed: Sequence[_Routed], numbering: _Numbering, cells: _Cells
     return _Shard(vectors[:size], graph)
 
 
-def _neighbour_graph(vectors: np.ndarray) -> np.ndarray:
+def _exact_neighbours(vectors: np.ndarray) -> np.ndarray:
     """(n, k) each vector's nearest."""
+    neighbours, _ = nearest(vectors, vectors, _GRAPH_NEIGHBOURS)
+    return neighbours
+
+
+def _neighbours_by_descent(vectors: np.ndarray) -> np.ndarray:
     if len(vectors) < 10 * _GRAPH_NEIGHBOURS:
-        neighbours, _ = nearest(vectors, vectors, _GRAPH_NEIGHBOURS)
-        return neighbours
+        return _exact_neighbours(vectors)
     from pynndescent import NNDescent
 
     with warnings.catch_warnings():

@@ -12,6 +12,7 @@ from chainsdask.core.errors import UnreadableError
 from chainsdask.core.records import Frame
 from chainsdask.io import sleap_packages
 from chainsdask.io.animations import may_be_animated
+from chainsdask.io.brightness import as_rgb
 from chainsdask.io.frame_index import STILL, FrameIndex
 from chainsdask.io.guard import DecoderDiedError, guarded, patience
 from chainsdask.io.paths import is_tiff, is_video
@@ -109,7 +110,7 @@ def _entry(index: FrameIndex, number: int, outcome: np.ndarray | str | None) -> 
     """`outcome` is the pixels, or the reason that there are none, or None for a frame that the decoder passed over."""
     time = float(index.times[number]) if index.times is not None and number < len(index.times) else np.nan
     if isinstance(outcome, np.ndarray):
-        return Decoded(number, time, outcome)
+        return Decoded(number, time, as_rgb(outcome))  # Grey has crossed from the decoder as a third of the bytes.
     is_past_the_known = index.packets is not None and number >= len(index.packets.packet_of_frame)
     if outcome is None and is_past_the_known:
         outcome = index.fault or f"the video has {index.count} frames"

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from chainsdask.core.storable import Record
-from chainsdask.networks.graphs import INPUT, Graph
+from chainsdask.networks.graphs import Graph
 from chainsdask.networks.perceptron import Linear
 
 _TOKEN_SIDE = 14
@@ -87,7 +87,7 @@ class Backbone(Record):
             factors = gains_and_shifts or (np.ones(width, np.float32),)
             return graph.node("LayerNormalization", signal, *factors, epsilon=1e-6)
 
-        tokens = INPUT
+        tokens = graph.input(np.float32, (1, None, width))
         for block in self.blocks:
             signal = normalised(tokens)
             thirds = zip(np.split(block.query_key_value.weights, 3, axis=1), np.split(block.query_key_value.biases, 3))
@@ -97,7 +97,7 @@ class Backbone(Record):
             tokens = graph.node("Add", tokens, linear(signal, block.projection.weights, block.projection.biases))
             signal = graph.node("Gelu", linear(normalised(tokens), block.mlp_in.weights, block.mlp_in.biases))
             tokens = graph.node("Add", tokens, linear(signal, block.mlp_out.weights, block.mlp_out.biases))
-        return graph.compiled(normalised(tokens, self.final_gains, self.final_shifts), (1, None, width))
+        return graph.compiled(normalised(tokens, self.final_gains, self.final_shifts))
 
 
 def _resampling(old: int, new: int) -> np.ndarray:

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 _OPSET, _IR_VERSION = 23, 11
-INPUT = "input"
-"""The name of a graph's one input, whose shape is free."""
 
 
 class Graph:
@@ -16,6 +14,15 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._inputs: list[Any] = []
+
+    def input(self, kind: type, shape: tuple[int | None, ...]) -> str:
+        """Add the compiled function's next argument, and name it. A side of None may have any length."""
+        from onnx import helper
+
+        name = f"input{len(self._inputs)}"
+        self._inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(kind)), shape))
+        return name
 
     def node(self, kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Add an operator, and name its output. An array among the inputs becomes a constant."""
@@ -30,19 +37,19 @@ class Graph:
         self._nodes.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
-    def compiled(self, output: str, shape: tuple[int | None, ...]) -> Callable[[np.ndarray], np.ndarray]:
-        """The function from a float32 `INPUT` of this shape to that tensor. A side of None may have any length."""
+    def compiled(self, output: str) -> Callable[..., np.ndarray]:
+        """The function from the inputs to that tensor of floats."""
         import onnxruntime
         from onnx import TensorProto, helper
 
-        inputs = [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, shape)]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         model = helper.make_model(
-            helper.make_graph(self._nodes, "network", inputs, outputs, self._constants),
+            helper.make_graph(self._nodes, "network", self._inputs, outputs, self._constants),
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
         )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        return lambda values: session.run(None, {INPUT: np.ascontiguousarray(values)})[0]
+        names = [one.name for one in self._inputs]
+        return lambda *values: session.run([output], dict(zip(names, values)))[0]

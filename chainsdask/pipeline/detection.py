@@ -18,6 +18,7 @@ from chainsdask.pipeline.references import NO_BOXES, Boxes, Fetch
 from chainsdask.pipeline.running import RunRequest
 from chainsdask.pipeline.search import Search
 from chainsdask.pipeline.session import Session
+from chainsdask.pipeline.stretches import Followers
 from chainsdask.store.runs import read_index
 from chainsdask.store.sources import Source
 
@@ -172,12 +173,13 @@ def _detect(
         search = search.keeping_candidates()
     searches = [_within(search, arena, run, source) for arena, source in zip(arenas, batch.sources)]
     keeper = LookKeeper(model) if linking and not linking.is_lone(model) else None
+    followers = Followers(model)
 
     def find(member: int, number: int, image: np.ndarray) -> np.ndarray:
         references = None
         if boxes is not None:
             references = carried(boxes[member], number) if linking else boxes[member].get(number, NO_BOXES)
-        rows = searches[member].rows(model, image, references)
+        rows = searches[member].rows(model, image, references, followers.at(number) if linking else None)
         if keeper:
             keeper.add(image, rows)
         return rows if linking else search.surest(model, rows)

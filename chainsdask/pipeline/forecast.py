@@ -99,7 +99,7 @@ def forecast_detection(
         say_notes(run.inputs.notes, session)
         plan = plan_unstored(run.inputs.sources, run.frames, session)
     # The first frame pays for loading and compiling.
-    timed = call(_sample, (model, plan.undone, search, boxes))[1:] if model else []
+    timed = call(_sample, (model, plan.undone, search, boxes, run.header.follows_videos))[1:] if model else []
     if timed:
         seconds = statistics.median(frame.seconds for frame in timed)
         rows = statistics.fmean(frame.rows for frame in timed)
@@ -127,7 +127,7 @@ class _Timed(NamedTuple):
     rows: int
 
 
-def _sample(model: Model, batches: Sequence[Batch], search: Search, boxes: Boxes | None) -> list[_Timed]:
+def _sample(model: Model, batches: Sequence[Batch], search: Search, boxes: Boxes | None, links: bool) -> list[_Timed]:
     """The first few frames."""
     timed: list[_Timed] = []
     stretches = ((source, batch.numbers[:_SAMPLED]) for batch in batches for source in batch.sources)
@@ -137,11 +137,12 @@ def _sample(model: Model, batches: Sequence[Batch], search: Search, boxes: Boxes
         except UnreadableError:
             continue
         given = boxes.fetcher(source.path, numbers)() if boxes else None
+        follower = model.follower() if links and not source.still else None
         start = time.perf_counter()
         for decoded in read_frames(source.path, index, numbers):
             if decoded.image is not None:
                 references = None if given is None else given.get(decoded.number, NO_BOXES)
-                rows = search.rows(model, decoded.image, references)
+                rows = search.rows(model, decoded.image, references, follower)
                 timed.append(_Timed(time.perf_counter() - start, len(rows)))
             start = time.perf_counter()
         if len(timed) >= _SAMPLED:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chainsdask.core.errors import ChainsdaskError, UsageError
-from chainsdask.core.method import Detector, Scan
+from chainsdask.core.method import Detector, FollowingDetector, Scan
 from chainsdask.core.records import no_guess
 from chainsdask.io.images import as_rgb
 from chainsdask.io.paths import StrPath
@@ -63,12 +63,18 @@ class Model:
             return self._finder.find(image, Scan())[0]
         return given
 
-    def rows(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
+    def follower(self) -> Detector | None:
+        """As `FollowingDetector` gives one."""
+        return self.detector.follower() if isinstance(self.detector, FollowingDetector) else None
+
+    def rows(
+        self, image: np.ndarray, references: np.ndarray | None, scan: Scan, follower: Detector | None = None
+    ) -> np.ndarray:
         """The `records.DETECTION` rows of one RGB image."""
         if references is None and self._finder:
             rows = self._finder.find(image, scan)[1]
         else:
-            rows = self.detector.detect(image, references, scan)
+            rows = (follower or self.detector).detect(image, references, scan)
         return no_guess(len(self.names)) if self.finds == "parts" and not len(rows) else rows
 
     def predict(self, image: ArrayLike, reference: ArrayLike | None = None) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """Planning a run: which frames there are, how they fall into batches, and which batches are already done."""
 
+import bisect
 import dataclasses
 import itertools
 import math
@@ -15,6 +16,7 @@ from chainsdask.io.frames import FrameIndex, index_of
 from chainsdask.io.paths import is_stack, is_video
 from chainsdask.pipeline.session import Session
 from chainsdask.pipeline.sources import CHANGED, changed_during_run
+from chainsdask.pipeline.stretches import STRETCH
 from chainsdask.store.batches import whole_batch
 from chainsdask.store.bundles import write_bundle
 from chainsdask.store.folders import sweep, write_group
@@ -123,7 +125,9 @@ def _cut(numbers: Sequence[int], seekable: bool) -> list[Sequence[int]]:
     count = min(count, math.ceil(total / _FEWEST_FRAMES))
     if not seekable:
         count = min(count, _MOST_UNSEEKABLE_BATCHES)
-    return [numbers[i * total // count : (i + 1) * total // count] for i in range(count)]
+    even_cuts = (numbers[i * total // count] for i in range(count))
+    cuts = sorted({bisect.bisect_left(numbers, number - number % STRETCH) for number in even_cuts})
+    return [numbers[start:stop] for start, stop in itertools.pairwise([*cuts, total])]
 
 
 def _survey(sources: Sequence[Source], sequences: bool, session: Session, folder: Path | None) -> dict[str, _Survey]:

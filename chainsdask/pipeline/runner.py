@@ -1,8 +1,12 @@
 """The runner that methods train on: tasks on the cluster, and their results in Zarr under the hash of their job."""
 
+import contextlib
 import hashlib
 import io
+import os
 import pickle
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,6 +32,7 @@ _BY_CONTENT = {
 _STORED_RATIO = 0.1
 # The pace starts as if so much work had taken its usual time. More makes it steadier, and slower to fit the cluster.
 _PRIOR_SECONDS = 20.0
+_SECONDS_BETWEEN_POLLS = 0.2
 
 
 def digest_of(value: Any) -> str:
@@ -57,10 +62,12 @@ class Pace:
         return usual_left * self._taken / self._usual
 
 
-class StoredRunner:
+class StoredRunner(contextlib.ExitStack):
     def __init__(self, session: Session) -> None:
+        super().__init__()
         self._session = session
         self._pace = Pace()
+        self._warming_up: dict[Compiles, subprocess.Popen[bytes]] = {}
         self.kept: set[Path] = set()
 
     def map(
@@ -83,16 +90,42 @@ class StoredRunner:
             (path, task, job, code_digest()) for path, job in zip(paths, jobs) if not StoredBundle(path).is_whole()
         ]
         progress.begin(stage, len(jobs), "tasks", resumed=len(jobs) - len(undone))
-        compiles = Compiles(f"{task.__module__}.{task.__name__}", getattr(task, "compiles", Compiles.what))
+        compiles = _compiles(task)
+        while undone and compiles in self._warming_up and self._warming_up[compiles].poll() is None:
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+            progress.tick()
         for _ in self._session.cluster.run(progress, stage, _store, undone, len(undone), compiles):
             progress.advance()
         return [StoredBundle(path) for path in paths]
+
+    def compile_meanwhile(self, task: Callable[..., Record]) -> None:
+        """In a process of its own. A cluster's nodes may have another kind of CPU, and so compile for themselves."""
+        from chainsdask.core.jit import compiled_mark
+
+        compiles = _compiles(task)
+        cluster = self._session.cluster
+        mark = compiled_mark(compiles.name)
+        if not cluster.is_local or cluster.most_workers < 2 or compiles in self._warming_up or mark.exists():
+            return
+        self.say(f"compiling {compiles.what}; this happens once, and training goes on meanwhile")
+        warm_up = vars(task)["compilation"].warm_up
+        script = f"from {warm_up.__module__} import {warm_up.__name__} as f; f(); open({str(mark)!r}, 'w')"
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        command = [sys.executable, "-P", "-c", script]
+        process = self.enter_context(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        self.callback(process.kill)
+        self._warming_up[compiles] = process
 
     def expect(self, seconds: float) -> None:
         self._session.progress.expect(self._pace.seconds_left(seconds, time.monotonic()))
 
     def say(self, message: str) -> None:
         self._session.progress.say(message)
+
+
+def _compiles(task: Callable[..., Record]) -> Compiles:
+    slow = vars(task).get("compilation")
+    return Compiles(f"{task.__module__}.{task.__name__}", slow.what if slow else Compiles.what)
 
 
 def _store(path: Path, task: Callable[..., Record], job: tuple[Any, ...], code: str) -> None:

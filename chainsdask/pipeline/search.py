@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from skimage.measure import points_in_poly
 
-from chainsdask.core.method import Scan
+from chainsdask.core.method import Detector, Scan
 from chainsdask.core.records import DETECTION, no_guess
 from chainsdask.linking.sightings import poses_in, scores_of, sightings_of
 from chainsdask.pipeline.model import Model
@@ -35,15 +35,17 @@ class Search:
         """Only within the polygon of these (corners, 2) pixels."""
         return dataclasses.replace(self, outline=tuple(map(tuple, corners.tolist())))
 
-    def rows(self, model: Model, image: np.ndarray, references: np.ndarray | None) -> np.ndarray:
+    def rows(
+        self, model: Model, image: np.ndarray, references: np.ndarray | None, follower: Detector | None = None
+    ) -> np.ndarray:
         if self.crop is None and self.outline is None:
-            return model.rows(image, references, self.scan)
+            return model.rows(image, references, self.scan, follower)
         region = _region(self.crop, self.outline, image.shape[:2])
         rows = np.empty(0, DETECTION)
         if region.width and region.height:
             if references is not None:
                 references = references - (region.left, region.top, 0, 0)
-            rows = model.rows(region.picture(image), references, self.scan)
+            rows = model.rows(region.picture(image), references, self.scan, follower)
             rows["x"] += region.left
             rows["y"] += region.top
         if self.outline is not None and len(rows):

@@ -90,8 +90,8 @@ def _train(request: TrainingRequest, session: Session) -> None:
         return
     if earlier and earlier.way == header.way and _are_mostly_the_same(earlier.trained_on, header.trained_on):
         training_set = dataclasses.replace(training_set, earlier=earlier.plan)
-    runner = StoredRunner(session)
-    fitted = fit(training_set, anchor, runner)
+    with StoredRunner(session) as runner:
+        fitted = fit(training_set, anchor, runner)
     trained = fitted.trained
     (likeness,) = runner.map("learn looks", learn_likeness, [(training_set.examples, bool(training_set.parts))])
     whole = ModelArrays(trained.model, fitted.finder, Packed.of(likeness))

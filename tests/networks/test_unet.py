@@ -11,7 +11,7 @@ from chainsdask.networks.centroids.samples import CentroidSamples, cut_frame_pat
 from chainsdask.networks.refiner.alignment import fit_template
 from chainsdask.networks.refiner.samples import RefinerSamples, cut_patches
 from chainsdask.networks.unet import optimisation
-from chainsdask.networks.unet.architecture import STRIDE, cell_centres, forward
+from chainsdask.networks.unet.architecture import STRIDE, Exposure, cell_centres, forward
 from chainsdask.networks.unet.inference import UNet
 from chainsdask.networks.unet.training import minibatches
 from chainsdask.training.subjects import subjects_of
@@ -35,7 +35,7 @@ def labelled(rng, mirror):
 
 def refiner_source(rng, mirror=None):
     examples, template = labelled(rng, mirror)
-    return RefinerSamples([cut_patches(subjects_of(examples, 3), template, mirror, True)], template, with_turned=True)
+    return RefinerSamples([cut_patches(subjects_of(examples, 3), template, mirror, True)], template, searches=True)
 
 
 def centroid_source(rng, mirror=None):
@@ -85,9 +85,15 @@ def test_inference_computes_what_training_does(rng, source_of):
         for one in (start, state)
     )
     assert source.loss()(after, batch.targets, 0) < 0.8 * source.loss()(before, batch.targets, 0)
+    # It sees bytes, so these pictures are rounded to ones that it can be given.
+    exposure = Exposure(128, 25)
+    pixels = np.rint(batch.pictures * exposure.contrast + exposure.level).clip(0, 255).astype(np.uint8)
+    batch = batch._replace(pictures=np.array([exposure.signal(picture) for picture in pixels]))
+    operations = optimisation._Operations(trainer._unflattened(state).parameters)
+    expected = np.transpose(forward(operations, optimisation._windows(batch.pictures), source.design), (0, 3, 1, 2))
     network = UNet(trainer.finished(state, [batch]))
-    found = np.array([network.maps(picture) for picture in batch.pictures])
-    np.testing.assert_allclose(found, np.transpose(after, (0, 3, 1, 2)), atol=5e-3)
+    found = np.array([network.maps(picture, exposure) for picture in pixels])
+    assert (found - expected).std() < 0.04 * expected.std()
 
 
 def test_a_large_frame_s_tiles_cover_it_once(monkeypatch):

@@ -1,6 +1,7 @@
 """An individual that the centroid network has proposed, and what the later stages make of it."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Proposal:
     alignment: Alignment
     """Of the chains' crop."""
     chain_rows: np.ndarray
-    """(parts, candidates)"""
+    """(parts, candidates). They have no places if the refiner was decisive, and the chains were not asked."""
     sightings: list[Sighting]
     """Empty if the model has no refiner."""
     rows: np.ndarray
@@ -35,14 +36,17 @@ class Proposal:
         sightings: list[Sighting],
         refiner: Refiner | None,
     ) -> "Proposal":
-        rows = with_answer(chain_rows, refiner.answer(chosen_pose(chain_rows), sightings)) if refiner else chain_rows
+        rows = chain_rows
+        if refiner:
+            is_alone = np.isnan(chain_rows["x"]).all() and refiner.model.scoring.own_curve is not None
+            rows = with_answer(chain_rows, refiner.answer(None if is_alone else chosen_pose(chain_rows), sightings))
         return cls(centre_score, alignment, chain_rows, sightings, rows)
 
-    @property
+    @functools.cached_property
     def pose(self) -> Pose:
         return chosen_pose(self.rows)
 
-    @property
+    @functools.cached_property
     def presence(self) -> float:
         """From 0 to 1: that it is an individual at all.
 

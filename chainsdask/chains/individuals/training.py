@@ -17,10 +17,10 @@ from chainsdask.core import poses
 from chainsdask.core.errors import UsageError
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.sequences import evenly
-from chainsdask.core.storable import Packed
 from chainsdask.evaluation.points import error_summary
 from chainsdask.networks.refiner.alignment import Template
-from chainsdask.networks.refiner.model import RefinerModel, usual_blend
+from chainsdask.networks.refiner.blending import usual_blend
+from chainsdask.networks.refiner.model import RefinerModel, Scoring
 from chainsdask.networks.training import refiner_template, template_for, train_model_networks
 from chainsdask.training.crops import first_guess
 from chainsdask.training.subjects import Subject, split_subjects, subjects_of
@@ -49,8 +49,8 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
     twin_centroids, centroids = networks.centroids
 
     # The one network that has not seen the held-out frames stands in for all.
-    blend = usual_blend(is_pretrained=training_set.backbone is not None)
-    twin_refiner = RefinerModel.unfitted(template, (networks.refiner[0],) * 2, blend) if networks.refiner else None
+    scoring = Scoring.unfitted(len(training_set.parts), usual_blend(is_pretrained=training_set.backbone is not None))
+    twin_refiner = RefinerModel(template, (networks.refiner[0],) * 2, scoring) if networks.refiner else None
     twin_finder = IndividualFinder(twin_centroids, crop, threshold=0.0)
     twin = dataclasses.replace(chains.twin, refiner=twin_refiner, finder=twin_finder)
     frames = _held_out_frames(subjects, _MOST_HELD_OUT if networks.refiner else _QUICK_HELD_OUT)
@@ -61,7 +61,7 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         )
 
     fit = assessment.refiner
-    refiner = RefinerModel(template, tuple(networks.refiner), fit.blend, fit.curve) if fit else None
+    refiner = RefinerModel(template, tuple(networks.refiner), fit.scoring) if fit else None
     finder = IndividualFinder(centroids, crop, assessment.threshold)
     model = dataclasses.replace(chains.model, refiner=refiner, finder=finder)
     validation = error_summary(training_set.parts, assessment.errors, assessment.right)
@@ -76,7 +76,7 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         "pairs": poses.pairs_text(setup.mirror, training_set.parts),
     }
     survey = survey_of(subjects, training_set, setup.mirror)
-    return Trained(Packed.of(model), chosen, validation, plan=chains.plan, survey=survey)
+    return Trained(chains.finished(model, runner), chosen, validation, plan=chains.plan, survey=survey)
 
 
 def _train_on_crops(

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from chainsdask.chains.individuals.detector import IndividualsDetector
 from chainsdask.chains.individuals.proposals import Proposal
-from chainsdask.chains.keypoints.detector import KeypointModel
+from chainsdask.chains.keypoints.model import KeypointModel
 from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.evaluation.points import NOT_FOUND
@@ -70,8 +70,8 @@ def assess_individuals(frames: Sequence[Sequence[Subject]], twin: KeypointModel)
 
     fit = None
     if cases and detector.refiner:
-        fit = fit_refiner(cases, detector.refiner.model.blend, strange)
-        detector.refiner = Refiner(dataclasses.replace(detector.refiner.model, blend=fit.blend, curve=fit.curve))
+        fit = fit_refiner(cases, detector.refiner.model.scoring.blend, strange)
+        detector.refiner = Refiner(dataclasses.replace(detector.refiner.model, scoring=fit.scoring))
         seen = [frame._replace(proposals=_rescored(frame.proposals, detector.refiner)) for frame in seen]
 
     pairings = {

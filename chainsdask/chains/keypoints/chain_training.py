@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from chainsdask.chains.bank_building import BankChunk, with_shards
 from chainsdask.chains.extractors import create_extractors
 from chainsdask.chains.keypoints import effort
 from chainsdask.chains.keypoints.caching import cache_token_maps, cheap_ones
 from chainsdask.chains.keypoints.config import KeypointFeatureConfig
-from chainsdask.chains.keypoints.detector import KeypointModel
 from chainsdask.chains.keypoints.feature_tuning import FeatureChoice, standing_choice, tune_features
 from chainsdask.chains.keypoints.features import KeypointFeaturizer
 from chainsdask.chains.keypoints.held_out import hold_out
 from chainsdask.chains.keypoints.learning import PartLearner
 from chainsdask.chains.keypoints.limbs import whole_limbs
+from chainsdask.chains.keypoints.model import KeypointModel
 from chainsdask.chains.keypoints.proposer import RegionProposer
 from chainsdask.chains.keypoints.proposer_training import fit_proposer
 from chainsdask.chains.keypoints.settings import check
@@ -26,6 +27,8 @@ from chainsdask.chains.settings import TrainingBudget
 from chainsdask.core.method import TaskRunner, TrainingSet
 from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change, fields_among
+from chainsdask.core.storable import Packed
+from chainsdask.index.shards import expect_rows
 from chainsdask.training.crops import first_guess
 from chainsdask.training.subjects import Subject, split_subjects
 
@@ -41,6 +44,11 @@ class TrainedChains(NamedTuple):
     """Of the twin, on those subjects."""
     plan: Mapping[str, Any]
     """For `Trained.plan`."""
+    chunks: Sequence[BankChunk]
+
+    def finished(self, model: KeypointModel, runner: TaskRunner) -> Packed:
+        """Its model, with any networks that have been added, and now with its bank's shards."""
+        return Packed.of(dataclasses.replace(model, bank=with_shards(model.bank, self.chunks, runner)))
 
 
 def train_chains(
@@ -55,6 +63,7 @@ def train_chains(
     planned = choice.subjects if choice else len(subjects)
     budget = effort.budget_for(planned * len(training_set.parts), training_set.effort)
     budget = dataclasses.replace(budget, **fields_among(TrainingBudget, fixed))
+    expect_rows(budget.rows, runner)
     tolerance = fixed.get("tolerance", (choice.guess if choice else guess).tolerance)
     if choice:
         runner.say("these are mostly the frames of the model that was here, so its choices and features are kept")
@@ -152,7 +161,7 @@ def _fit_and_tune(
     twin_model = dataclasses.replace(
         model, encoder=twin.encoder, bank=twin.bank, springs=twin.springs, limbs=twin_limbs if limbs else None
     )
-    return TrainedChains(model, twin_model, held, assessment, plan)
+    return TrainedChains(model, twin_model, held, assessment, plan, full.chunks)
 
 
 def chosen_settings(model: KeypointModel, parts: Sequence[str]) -> dict[str, Any]:

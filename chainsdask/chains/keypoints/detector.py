@@ -1,30 +1,22 @@
-"""A trained chains model of parts, and detecting with it."""
+"""Detecting with a chains model of parts."""
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from chainsdask.chains.encoder import Encoder
-from chainsdask.chains.feature_bank import FeatureBank
-from chainsdask.chains.individuals.finder import IndividualFinder
-from chainsdask.chains.keypoints.cues import Scorer
 from chainsdask.chains.keypoints.estimate import Estimate, Evidence, estimate_of, gather_evidence
-from chainsdask.chains.keypoints.features import KeypointFeaturizer, SubjectFeatures, Window
-from chainsdask.chains.keypoints.limbs import LimbClassifier
-from chainsdask.chains.keypoints.proposer import RegionProposer
-from chainsdask.chains.keypoints.rows import chosen_pose, with_answer
-from chainsdask.chains.keypoints.springs import Springs
-from chainsdask.chains.params import InferenceParams
+from chainsdask.chains.keypoints.features import SubjectFeatures, Window
+from chainsdask.chains.keypoints.glance import Glance
+from chainsdask.chains.keypoints.model import KeypointModel
+from chainsdask.chains.keypoints.rows import chosen_pose, merged, with_answer
 from chainsdask.core import poses
-from chainsdask.core.method import Scan
+from chainsdask.core.method import Detector, Scan
 from chainsdask.core.records import DETECTION, point_rows
-from chainsdask.core.storable import Record
 from chainsdask.features.views import View, view_of
 from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
-from chainsdask.networks.refiner.model import Refiner, RefinerModel
+from chainsdask.networks.refiner.model import Refiner
 from chainsdask.training.calibration import probabilities
 from chainsdask.training.subjects import reference_width
 
@@ -35,7 +27,7 @@ _LEAST_SHOWING = 0.75
 # first. The chains bear sizes a quarter off, and the refiner does the rest, which covers 0.35 to 2.9 times.
 _OTHER_ZOOMS = (0.65, 0.43, 1.55, 2.3)
 # A pose is doubtful if its best third of parts score less than this. Higher mends more, and makes more frames slow.
-_SURE_POSE = 0.7
+SURE_POSE = 0.7
 # If the labels keep one way up, it is also sought at these headings, in degrees: from above, it can turn.
 _OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
 # Where the refiner's presence is this much, the chains are given a second look, at the very heading and size.
@@ -44,23 +36,6 @@ _PROMISING = 0.15
 _USUAL_SIZE, _USUAL_TURN = 1.5, 15.0
 # In lengths: room around the refiner's crop, for that look.
 _ROOM = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class KeypointModel(Record):
-    featurizer: KeypointFeaturizer
-    proposer: RegionProposer | None
-    encoder: Encoder
-    bank: FeatureBank
-    params: InferenceParams
-    springs: Springs
-    limbs: LimbClassifier | None
-    scorer: Scorer
-    tolerance: float
-    """The error that scores speak of: in reference widths, or in pixels if there is no reference."""
-    refiner: RefinerModel | None
-    finder: IndividualFinder | None
-    """If it finds several individuals by itself. `IndividualsDetector` then detects with it."""
 
 
 class Examination(NamedTuple):
@@ -86,6 +61,14 @@ class PartDetector:
         """The model must be in memory."""
         self.model = model
         self.refiner = Refiner(model.refiner) if model.refiner else None
+        self._glance = None
+        # Unlike the proposer's, the chains' features may need a backbone, which is too slow to run twice.
+        if (
+            self.refiner
+            and model.proposer
+            and len(model.featurizer.extractors) == len(model.proposer.featurizer.extractors)
+        ):
+            self._glance = Glance(model, model.proposer, self.refiner)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         if references is None:
@@ -96,8 +79,17 @@ class PartDetector:
             rows[-1]["instance"] = instance
         return np.concatenate(rows)
 
+    def follower(self) -> Detector | None:
+        from chainsdask.chains.keypoints.following import SubjectFollower
+
+        if self.refiner is None or self.model.featurizer.config.referenced:
+            return None
+        return SubjectFollower(self, self.refiner)
+
     def _anywhere(self, image: np.ndarray, most: int) -> np.ndarray:
         """The first sure pose, or else the first."""
+        if self._glance and (plain := self._glance.rows(image, most)) is not None and _is_sure(plain):
+            return plain
         rows = self.chain_rows(image, None, most)
         if self.refiner is None or np.isnan(rows["x"]).all():
             return rows
@@ -112,20 +104,30 @@ class PartDetector:
         return first
 
     def _looked_over(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner, is_first: bool = False) -> np.ndarray:
-        """The chains' rows, refined. If the subject lies otherwise than they expected, they get a second look at it."""
+        """The chains' rows, refined. If that leaves any doubt, both stages take a second look at the subject."""
         template = refiner.model.template
         rough = chosen_pose(rows)
         sightings = refiner.ensemble.sightings(image, template.fit(*rough), turning=is_first)
         refined = with_answer(rows, refiner.answer(rough, sightings))
         alignment = sightings[-1].realigned()
         is_as_expected = is_first and _is_sure(refined) and self._is_usual(alignment, template)
-        if is_as_expected or sightings[-1].presence < _PROMISING:
+        if sightings[-1].presence < _PROMISING or (is_as_expected and refiner.is_decisive(sightings)):
             return refined
+        aligned = self.rows_in(self.crop_at(alignment), image, rows.shape[1])
+        if is_as_expected:
+            aligned = merged(rows, aligned, sightings[-1].peak_radius)
+        else:
+            sightings = refiner.ensemble.sightings(image, alignment)
+        again = with_answer(aligned, refiner.answer(chosen_pose(aligned), refiner.ensemble.resized(image, sightings)))
+        return again if is_as_expected else max(refined, again, key=lambda one: one["score"][:, 0].mean())
+
+    def crop_at(self, alignment: Alignment) -> AlignedCrop:
+        """For the chains, of a subject that the refiner has seen."""
+        assert self.refiner is not None
+        template = self.refiner.model.template
         _, length, _ = template.lengths
         crop = template.reframed(length, _ROOM)
-        aligned = self.rows_in(AlignedCrop(crop.view(alignment), None, crop.order(alignment)), image, rows.shape[1])
-        again = with_answer(aligned, refiner.answer(chosen_pose(aligned), refiner.ensemble.sightings(image, alignment)))
-        return max(refined, again, key=lambda one: one["score"][:, 0].mean())
+        return AlignedCrop(crop.view(alignment), None, crop.order(alignment))
 
     def _is_usual(self, alignment: Alignment, template: Template) -> bool:
         """Whether the chains were trained on subjects of about this size and heading."""
@@ -154,7 +156,10 @@ class PartDetector:
         rough = chosen_pose(rows)
         if self.refiner is None or np.isnan(rough.points).all():
             return rows
-        return with_answer(rows, self.refiner.answer(rough, self.refiner.sightings(image, rough)))
+        sightings = self.refiner.sightings(image, rough)
+        if not self.refiner.is_decisive(sightings):
+            sightings = self.refiner.ensemble.resized(image, sightings)
+        return with_answer(rows, self.refiner.answer(rough, sightings))
 
     def examine(self, image: np.ndarray, reference: np.ndarray | None, through: View | None = None) -> Examination:
         """`through` a view, the chains see only its picture, in which the reference lies. They answer in the image."""
@@ -198,4 +203,4 @@ class PartDetector:
 
 
 def _is_sure(rows: np.ndarray) -> bool:
-    return certainty(rows["score"][:, 0]) >= _SURE_POSE
+    return certainty(rows["score"][:, 0]) >= SURE_POSE

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from chainsdask.chains.bank_building import BankChunk
 from chainsdask.chains.encoder import Encoder
 from chainsdask.chains.encoder_training import EncoderConfig
 from chainsdask.chains.extractors import dropout_for
@@ -39,6 +40,7 @@ class LearnedParts(NamedTuple):
     encoder: Encoder
     bank: FeatureBank
     springs: Springs
+    chunks: Sequence[BankChunk]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +70,12 @@ class PartLearner:
 
         results = []
         parents = None  # The first model's tree is every model's, so that they can share limbs.
-        for encoder, bank in learn(
+        for encoder, bank, chunks in learn(
             sample_sources, models, encoder_config, config.selection, self.runner, keep_samples=True
         ):
             springs = fit_springs(bank.targets, lengths_only=config.rotation > 90, parents=parents)
             parents = springs.parents
-            results.append(LearnedParts(encoder, bank, springs))
+            results.append(LearnedParts(encoder, bank, springs, chunks))
         return results
 
     def learn_limbs(self, subsets: Sequence[Sequence[Subject]], model: LearnedParts) -> list[LimbClassifier]:

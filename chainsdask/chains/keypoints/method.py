@@ -2,7 +2,8 @@
 
 from chainsdask.chains.individuals.detector import IndividualsDetector
 from chainsdask.chains.keypoints import settings
-from chainsdask.chains.keypoints.detector import KeypointModel, PartDetector
+from chainsdask.chains.keypoints.detector import PartDetector
+from chainsdask.chains.keypoints.model import KeypointModel
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
 from chainsdask.core.storable import Packed
 

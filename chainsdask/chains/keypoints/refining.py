@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chainsdask.chains.keypoints.chain_training import TrainedChains
-from chainsdask.chains.keypoints.detector import KeypointModel, PartDetector
+from chainsdask.chains.keypoints.detector import PartDetector
+from chainsdask.chains.keypoints.model import KeypointModel
 from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.core import poses
 from chainsdask.core.method import TaskRunner, TrainingSet
@@ -15,7 +16,9 @@ from chainsdask.core.sequences import evenly
 from chainsdask.core.settings import Change, fields_among
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.networks.refiner.alignment import Pose, Template
-from chainsdask.networks.refiner.model import Blend, Ensemble, RefinerModel, combined
+from chainsdask.networks.refiner.blending import Blend, combined
+from chainsdask.networks.refiner.ensemble import Ensemble
+from chainsdask.networks.refiner.model import RefinerModel
 from chainsdask.networks.refiner.validation import MOST_STRANGE, Case, RefinerFit, case_of, fit_refiner
 from chainsdask.networks.training import NetworkSetup
 from chainsdask.networks.unet.architecture import Network
@@ -79,7 +82,7 @@ def with_refiner(
     if fit is None or not (fit.helps or is_demanded):
         runner.say("the refiner did worse than the chains alone on frames that were kept aside, so it is left out")
         return Validated(chains.model, first.errors, first.right)
-    model = dataclasses.replace(chains.model, refiner=RefinerModel(template, tuple(networks), fit.blend, fit.curve))
+    model = dataclasses.replace(chains.model, refiner=RefinerModel(template, tuple(networks), fit.scoring))
     errors = np.where(np.isfinite(first.points).any((1, 2))[:, None], assessment.errors, first.errors)
     tolerances = np.array([model.tolerance * subject.reference_width for subject in chains.held])
     return Validated(model, errors, errors <= tolerances[:, None])
@@ -123,5 +126,5 @@ def _assess(
             strange.append(case)
     fit = fit_refiner(list(cases.values()), usual, strange)
     for number, case in cases.items():
-        errors[number] = case.errors_of(combined(case.rough, case.sightings, fit.blend).points)
+        errors[number] = case.errors_of(combined(case.rough, case.sightings, fit.scoring.blend).points)
     return _Assessment(fit, errors)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chainsdask.core.records import points_of
+from chainsdask.core.records import no_guess, points_of
 from chainsdask.networks.refiner.alignment import Pose
 
 
@@ -19,4 +19,25 @@ def with_answer(rows: np.ndarray, answer: Pose) -> np.ndarray:
     chosen = rows[:, 0]
     chosen["x"], chosen["y"] = answer.points.T
     chosen["score"] = answer.scores
+    return rows
+
+
+def merged(rows: np.ndarray, other: np.ndarray, reach: float) -> np.ndarray:
+    """Of two searches by the chains. Places within `reach` pixels are averaged. Else the surer wins, at a cost."""
+    first, second = chosen_pose(rows), chosen_pose(other)
+    agree = np.linalg.norm(first.points - second.points, axis=1) < reach
+    weights = np.array([first.scores, second.scores]) + 1e-9
+    means = (weights[..., None] * [first.points, second.points]).sum(0) / weights.sum(0)[:, None]
+    surer = np.where((second.scores > first.scores)[:, None], other, rows)
+    points = np.where(agree[:, None], means, chosen_pose(surer).points)
+    scores = np.maximum(first.scores, second.scores)
+    scores[~agree] *= 1 - np.minimum(first.scores, second.scores)[~agree] / 2
+    surer["tolerance"] = rows["tolerance"]
+    return with_answer(surer, Pose(points, scores))
+
+
+def unasked(parts: int, candidates: int, tolerance: float) -> np.ndarray:
+    """What stands for the chains' rows where they had no say."""
+    rows = no_guess(parts)[:, None].repeat(candidates, 1)
+    rows["tolerance"] = tolerance
     return rows

@@ -7,9 +7,8 @@ from chainsdask.chains.keypoints.settings import check
 from chainsdask.core import poses
 from chainsdask.core.catalogue import QUICK
 from chainsdask.core.method import TaskRunner, Trained, TrainingSet
-from chainsdask.core.storable import Packed
 from chainsdask.evaluation.points import error_summary
-from chainsdask.networks.refiner.model import usual_blend
+from chainsdask.networks.refiner.blending import usual_blend
 from chainsdask.networks.training import refiner_template, template_for, train_model_networks
 from chainsdask.training.crops import first_guess
 from chainsdask.training.subjects import subjects_of
@@ -33,7 +32,7 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
         usual = usual_blend(is_pretrained=training_set.backbone is not None)
         validated = with_refiner(chains, networks.refiner, template, usual, "refine" in given, runner)
     return Trained(
-        Packed.of(validated.model),
+        chains.finished(validated.model, runner),
         chosen_settings(validated.model, training_set.parts),
         error_summary(training_set.parts, validated.errors, validated.right),
         plan=chains.plan,

@@ -8,6 +8,7 @@ import cv2
 import msgspec
 import numpy as np
 
+from chainsdask.chains.bank_building import with_shards
 from chainsdask.chains.encoder import unit_rows
 from chainsdask.chains.encoder_training import EncoderConfig
 from chainsdask.chains.extractors import create_extractors, dropout_for, method_settings
@@ -24,6 +25,7 @@ from chainsdask.core.method import Example, TaskRunner, Trained, TrainingSet
 from chainsdask.core.sequences import batches, evenly
 from chainsdask.core.settings import Change, Fraction, Pixels, Ratio, fields_among, given_settings
 from chainsdask.core.storable import Packed, Record
+from chainsdask.index.shards import expect_rows
 from chainsdask.training.objects import is_clipped, is_cropped, size_range, split_boxed, usable_boxes
 
 _BUDGET = TrainingBudget(views=4000, steps=4000, rows=200_000)
@@ -66,11 +68,13 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
     config = _feature_config(training_set, preset, fixed, runner)
     featurizer = ObjectFeaturizer(config, create_extractors(training_set, runner))
     budget = dataclasses.replace(_BUDGET, **fields_among(TrainingBudget, fixed))
+    expect_rows(budget.rows, runner)
     full, twin = _learn(training_set, set(fitted), featurizer, preset, budget, runner)
     tuned = tune_params(held, training_set.classes, featurizer, twin, preset, fixed, runner)
 
     calibration = tuned.calibration
-    model = ObjectModel(featurizer, full.encoder, full.bank, tuned.params, calibration.curve)
+    bank = with_shards(full.bank, full.chunks, runner)
+    model = ObjectModel(featurizer, full.encoder, bank, tuned.params, calibration.curve)
     least_size, most_size = config.sizes
     chosen = {"least_size": least_size, "most_size": most_size} | vars(config) | vars(tuned.params)
     return Trained(Packed.of(model), fields_among(Settings, chosen), calibration.validation, calibration.threshold)

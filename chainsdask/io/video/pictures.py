@@ -1,4 +1,4 @@
-"""FFmpeg's frames as upright RGB pictures."""
+"""FFmpeg's frames as upright pictures."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,12 +15,18 @@ from chainsdask.io.video.decoding import sound_frames
 from chainsdask.io.video.ffmpeg import PYAV_VERSION
 
 _FULL_WHITE = 2**16 - 1
+_LUMA_FIRST = {"gray", *(f"{kind}{chroma}p" for kind in ("yuv", "yuvj") for chroma in (420, 422, 444))}
+# Video's levels, unless it says that it uses the whole range.
+_VIDEO_BLACK, _VIDEO_WHITE, _NO_COLOUR = 16, 235, 128
 # From version 17, PyAV converts on every core unless it is told not to. Before that, it has no such option.
 _ONE_THREAD = {"threads": 1} if PYAV_VERSION >= 17 else {}
 
 
 def read_video(path: str, index: FrameIndex, numbers: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
-    """The upright RGB frames that have the rising `numbers`, leaving out any that are lost or damaged."""
+    """The upright frames that have the rising `numbers`, leaving out any that are lost or damaged.
+
+    They are RGB, or (height, width) if they are plainly grey.
+    """
     if index.packets is None:
         raise UnreadableError("its frames have not been counted")
     converter = av.video.reformatter.VideoReformatter()
@@ -51,11 +57,27 @@ def white_of_video(path: str, table: PacketTable) -> float | None:
 
 
 def _byte_pixels(converter: Any, frame: Any) -> np.ndarray:
-    """(height, width, 3) uint8."""
+    """(height, width, 3) or (height, width) uint8."""
+    if (grey := _grey_pixels(frame)) is not None:
+        return grey
     # FFmpeg fills planes 16 columns at a time, and leaves a short remainder unwritten.
     if frame.width % 16:
         return converter.reformat(frame, format="rgb24", **_ONE_THREAD).to_ndarray()
     return _interleaved(converter.reformat(frame, format="gbrp", **_ONE_THREAD), np.uint8)
+
+
+def _grey_pixels(frame: Any) -> np.ndarray | None:
+    """The luma of a frame that has no colour, as most lab cameras' have not. Converting it costs more than decoding."""
+    name = frame.format.name
+    if name not in _LUMA_FIRST:
+        return None
+    luma, *chroma = (_plane_pixels(plane, np.uint8) for plane in frame.planes)
+    if not all(plane[0, 0] == _NO_COLOUR and plane.min() == plane.max() for plane in chroma):
+        return None
+    if name == "gray" or name.startswith("yuvj") or frame.color_range == av.video.reformatter.ColorRange.JPEG:
+        return luma.copy()
+    gain = 255 / (_VIDEO_WHITE - _VIDEO_BLACK)
+    return cv2.addWeighted(luma, gain, luma, 0, -gain * _VIDEO_BLACK)
 
 
 def _deep_pixels(converter: Any, frame: Any) -> np.ndarray:
@@ -67,8 +89,9 @@ def _deep_pixels(converter: Any, frame: Any) -> np.ndarray:
 
 def _interleaved(frame: Any, kind: type) -> np.ndarray:
     """RGB from planes. From video with full colour resolution, FFmpeg makes planes twice as fast as it does RGB."""
-    step = np.dtype(kind).itemsize
-    green, blue, red = (
-        np.ndarray((plane.height, plane.width), kind, plane, strides=(plane.line_size, step)) for plane in frame.planes
-    )
+    green, blue, red = (_plane_pixels(plane, kind) for plane in frame.planes)
     return cv2.merge([red, green, blue])
+
+
+def _plane_pixels(plane: Any, kind: type) -> np.ndarray:
+    return np.ndarray((plane.height, plane.width), kind, plane, strides=(plane.line_size, np.dtype(kind).itemsize))

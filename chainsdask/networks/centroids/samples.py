@@ -12,7 +12,7 @@ from chainsdask.core import poses
 from chainsdask.core.method import Example
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.features.views import View
-from chainsdask.networks.centroids.model import LENGTH, levelled, mean_level
+from chainsdask.networks.centroids.model import LENGTH, exposure_at, mean_level
 from chainsdask.networks.refiner.alignment import Template
 from chainsdask.networks.unet.architecture import STRIDE, Design, cell_centres
 from chainsdask.networks.unet.training import MapLoss
@@ -159,7 +159,7 @@ class CentroidSamples:
             cover(tile[middle, middle], patches.pixels[row], np.empty((0, 2)), zoom * LENGTH, rng)
         table = _LIGHTING.table(rng)
         level = float(table[round(patches.levels[row])].mean())
-        picture = levelled(cv2.LUT(defocused(tile, rng), table), level)
+        picture = exposure_at(level).signal(cv2.LUT(defocused(tile, rng), table))
 
         held = slice(*patches.starts[row : row + 2])
         order = list(self.mirror or ()) if is_mirrored else slice(None)

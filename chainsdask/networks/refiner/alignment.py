@@ -14,6 +14,7 @@ from chainsdask.core import poses
 from chainsdask.core.poses import as_complex
 from chainsdask.core.storable import Record
 from chainsdask.features.views import View
+from chainsdask.networks.refiner.similarity import robust_similarity
 from chainsdask.networks.unet.architecture import SIDE_MULTIPLE
 
 # In lengths. No part is trusted to be steadier than this, or two close parts would decide the whole fit.
@@ -21,13 +22,9 @@ _LEAST_SPREAD = 0.04
 # Nor steadier than this share of the usual part. Otherwise the fit would pin it, and it would seem ever steadier.
 _LEAST_SPREAD_SHARE = 0.7
 _MOST_USUAL_MISSES = 3.0
-# A part this many spreads from its usual place counts half as much. Lower sheds more outliers, and more real bends.
-_OUTLIER_SPREADS = 2.5
 _ITERATIONS = 4
 # A pose is flipped only if that fits so much better, so that a symmetric one does not flicker.
-_FLIPPED_MISFIT, _LEAST_MISFIT = 0.7, 0.05
-# For a subject that keeps one way up, a crop stays level up to this tilt, since the floor shows where feet are.
-_LEVEL_ANGLE = math.radians(12)
+_FLIPPED_MISFIT = 0.7
 # The crop holds this share of the labelled points on each side, and this many lengths more. More room forgives a worse
 # first stage, and leaves fewer pixels for the subject.
 _HELD_SHARE, _ROOM = 0.98, 0.12
@@ -102,44 +99,20 @@ class Template(Record):
     def fits(self, points: np.ndarray, weights: np.ndarray) -> list[Alignment]:
         """That fit, and then its mirror image if the subject is symmetric and that fits about as well."""
         pose = as_complex(points)
-        weights = np.where(np.isfinite(pose), weights + 1e-6, 0)
-        pose = np.nan_to_num(pose)
-        misfit, factor, shift = self._similarity(pose, weights)
+        has_place = np.isfinite(pose)
+        weights = np.where(has_place, weights + 1e-6, 0).astype(float)
+        pose = np.where(has_place, pose, 0).astype(complex)
+        usual = (as_complex(self.points), self.spreads.copy(), self.lengths, self.turns)
+        misfit, factor, shift = robust_similarity(pose, weights, *usual)
         plain = Alignment(factor, shift, flipped=False)
         if not self.flips:
             return [plain]
-        order = list(self.flip_order)
-        flipped_misfit, factor, shift = self._similarity(-pose[order].conj(), weights[order])
+        order = np.array(self.flip_order)
+        flipped_misfit, factor, shift = robust_similarity(-pose[order].conj(), weights[order], *usual)
         flipped = Alignment(factor, shift, flipped=True)
         if flipped_misfit < _FLIPPED_MISFIT * misfit:
             return [flipped]
         return [plain, flipped] if self.is_symmetric and _FLIPPED_MISFIT * flipped_misfit < misfit else [plain]
-
-    def _similarity(self, pose: np.ndarray, trust: np.ndarray) -> tuple[float, complex, complex]:
-        """Reweighted least squares of sum_i w_i |factor u_i + shift - z_i|^2, under a Cauchy loss."""
-        usual = as_complex(self.points)
-        least, usual_length, most = self.lengths
-        # Medians start it, since a stray point can be further off than the whole pose is long.
-        middle = _weighted_median(pose.real, trust) + 1j * _weighted_median(pose.imag, trust)
-        distances = np.abs(pose - middle)
-        closeness = 1 / (1 + (distances / (2 * _weighted_median(distances, trust) + usual_length / 2)) ** 4)
-        for _ in range(_ITERATIONS):
-            weights = trust * closeness / self.spreads**2
-            weights /= weights.sum()
-            offsets = usual - weights @ usual
-            variance = weights @ np.abs(offsets) ** 2
-            # The small prior gives a pose of one point the usual length.
-            factor = (weights @ (offsets.conj() * pose) + 1e-6 * usual_length) / (variance + 1e-6)
-            length = min(max(abs(factor), least), most)
-            angle = float(np.angle(factor))
-            if not self.turns:
-                angle -= min(max(angle, -_LEVEL_ANGLE), _LEVEL_ANGLE)
-            factor = length * np.exp(1j * angle)
-            shift = weights @ (pose - factor * usual)
-            errors = np.abs(pose - factor * usual - shift) / (length * self.spreads)
-            closeness = 1 / (1 + (errors / _OUTLIER_SPREADS) ** 2)
-        misfit = float(trust @ -np.log(closeness) / trust.sum()) + _LEAST_MISFIT
-        return misfit if self.turns else misfit + 1 - math.cos(angle), factor, shift
 
     def aligned(self, points: np.ndarray, alignment: Alignment) -> np.ndarray:
         """A (parts, 2) pose as complex numbers in lengths, to compare with the usual one."""
@@ -190,12 +163,6 @@ class Template(Record):
         width, height = (round(zoom * (side / self.zoom + 2 * room)) for side in self.size)
         left, top = self.corner
         return dataclasses.replace(self, corner=(left - room, top - room), zoom=zoom, size=(width, height))
-
-
-def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    order = np.argsort(values)
-    passed = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(passed, passed[-1] / 2)]])
 
 
 def fit_template(labelled: np.ndarray, turns: bool, mirror: tuple[int, ...] | None, least_length: float) -> Template:

@@ -11,10 +11,11 @@ import numpy as np
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.features.views import View, composed
 from chainsdask.networks.refiner.alignment import Template
-from chainsdask.networks.refiner.sighting import standardised
+from chainsdask.networks.refiner.sighting import exposure_of
 from chainsdask.networks.unet.architecture import Design
 from chainsdask.networks.unet.training import MapLoss
 from chainsdask.training.augmentation import Lighting, cover, defocused, relit
+from chainsdask.training.clutter import clutter
 from chainsdask.training.subjects import Subject, images_of
 
 _WIDTH = 32
@@ -32,6 +33,8 @@ _COVERED_SHARE = 0.35
 # The shares of crops that are of no subject, and of one that is turned by at least so many degrees. Both are taught to
 # show no part. More teach more of what a wrong first stage gives, and leave less time for the parts.
 _EMPTY_SHARE, _TURNED_SHARE, _LEAST_WRONG_TURN = 0.06, 0.04, 70
+# And of drawn clutter. A lab's own empty places are too much alike to teach what else is no subject.
+_CLUTTER_SHARE = 0.03
 _SUBJECTS_AN_EMPTY_PATCH, _TRIES_FOR_EMPTY_PATCH = 4, 20
 # In lengths: how far an empty patch is from every subject's middle; and from the border, where there are several and
 # so some may not be labelled.
@@ -119,8 +122,8 @@ class RefinerSamples:
 
     chunks: Sequence[Patches]
     template: Template
-    with_turned: bool
-    """Whether it is taught to tell a crop that is at the wrong heading."""
+    searches: bool
+    """Whether it must find its subjects, and so is taught to tell a wrong heading, and a scene that it has not seen."""
 
     @property
     def design(self) -> Design:
@@ -139,12 +142,14 @@ class RefinerSamples:
         for chunk in map(in_memory, self.chunks):
             for row, points in enumerate(chunk.points):
                 (empties if np.isnan(points).all() else subjects).append((chunk, row))
-        can_turn = self.with_turned and len(template.points) > 1
+        can_turn = self.searches and len(template.points) > 1
         while True:
             for position in rng.permutation(len(subjects)):
                 yield _augmented(subjects[position], template, rng, is_turned=False)
                 if empties and rng.random() < _EMPTY_SHARE:
                     yield _augmented(empties[rng.integers(len(empties))], template, rng, is_turned=rng.random() < 0.5)
+                if self.searches and rng.random() < _CLUTTER_SHARE:
+                    yield _of_clutter(template, rng)
                 if can_turn and rng.random() < _TURNED_SHARE:
                     yield _augmented(subjects[rng.integers(len(subjects))], template, rng, is_turned=True)
 
@@ -162,8 +167,18 @@ def _augmented(
     seen = placed.copy()
     if rng.random() < _COVERED_SHARE:
         seen &= ~cover(crop, patches.pixels[rng.integers(len(patches.pixels))], points, template.zoom, rng)
-    picture = standardised(relit(defocused(crop, rng), rng, _LIGHTING))
-    return picture, Targets(np.nan_to_num(points), placed, seen, patches.asked[row, order])
+    return _signal(crop, rng), Targets(np.nan_to_num(points), placed, seen, patches.asked[row, order])
+
+
+def _signal(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    crop = relit(defocused(crop, rng), rng, _LIGHTING)
+    return exposure_of(crop).signal(crop)
+
+
+def _of_clutter(template: Template, rng: np.random.Generator) -> tuple[np.ndarray, Targets]:
+    parts = len(template.points)
+    nothing = Targets(np.zeros((parts, 2)), np.zeros(parts, bool), np.zeros(parts, bool), np.ones(parts, bool))
+    return _signal(clutter(template.size, rng), rng), nothing
 
 
 def _misalignment(template: Template, is_turned: bool, rng: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,16 @@
 """What one network makes of one crop: reading parts off its maps."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from chainsdask.core.jit import kernel
 from chainsdask.features.views import View
 from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
-from chainsdask.networks.unet.architecture import cell_centres
+from chainsdask.networks.unet.architecture import STRIDE, Exposure, cell_centres
 from chainsdask.networks.unet.inference import UNet
 from chainsdask.training.calibration import logistic
 
@@ -19,14 +22,16 @@ _LEAST_REMAINDER = 0.3
 _ROUGH_SPREAD = 0.14
 # In log odds: the most say that it has.
 _MOST_DISOWNING = 10.0
+# In grey levels: it is added to a crop's contrast.
+_FLAT = 8.0
+# Below a map's peak. Lower ones would give subnormal floats, which are slow.
+_LEAST_LOGIT = -50.0
 
 
-def standardised(crop: np.ndarray) -> np.ndarray:
-    """About its own mean and in its own contrast, so that another lamp changes little. A blank crop stays faint."""
-    signal = crop.astype(np.float32)
-    signal -= signal.mean()
-    signal /= np.sqrt(np.mean(signal * signal)) + np.float32(8)
-    return signal
+def exposure_of(crop: np.ndarray) -> Exposure:
+    """An RGB crop's own mean and contrast, so that another lamp changes little. A blank crop stays faint."""
+    mean, deviation = cv2.meanStdDev(crop.reshape(len(crop), -1))
+    return Exposure(mean.item(), deviation.item() + _FLAT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +52,17 @@ class Sighting:
     @classmethod
     def of(cls, template: Template, alignment: Alignment, maps: np.ndarray, seen_logits: np.ndarray) -> "Sighting":
         parts, rows, columns = maps.shape
-        across, down = cell_centres(columns), cell_centres(rows)
         row, column = np.divmod(maps.reshape(parts, -1).argmax(1), columns)
-        near = maps * _is_near(np.column_stack([across[column], down[row]]), maps.shape)
-        shares = near.sum((1, 2))
-        places = np.column_stack([near.sum(1) @ across, near.sum(2) @ down]) / shares[:, None]
+        peaks = np.column_stack([cell_centres(columns)[column], cell_centres(rows)[row]]).astype(float)
+        shares, places = _near(maps, peaks)
         return cls(template, alignment, maps, seen_logits, template.view(alignment).to_image(places), shares)
 
-    @property
+    @functools.cached_property
     def trust(self) -> np.ndarray:
         """(parts,) from 0 to 1."""
         return self.shares * logistic(self.seen_logits)
 
-    @property
+    @functools.cached_property
     def presence(self) -> float:
         """From 0 to 1: that the crop shows a subject, lying as it should."""
         return certainty(self.trust)
@@ -74,21 +77,38 @@ class Sighting:
 
     def shares_at(self, points: np.ndarray) -> np.ndarray:
         """(parts,) how much of each map is near its part's place in the image. It is 0 for a place of NaN."""
-        places = self.template.view(self.alignment).from_image(points)
-        return (self.maps * _is_near(places, self.maps.shape)).sum((1, 2))
+        shares, _ = _near(self.maps, self.template.view(self.alignment).from_image(points))
+        return shares
 
     def without(self, part: int, place: np.ndarray) -> "Sighting":
         """Given that the part is not at this place in the image."""
-        (is_near,) = _is_near(self.template.view(self.alignment).from_image(place[None]), self.maps.shape)
+        (squared,) = _squared_distances(self.template.view(self.alignment).from_image(place[None]), self.maps.shape)
         maps = self.maps.copy()
-        maps[part] = np.where(is_near, 0, maps[part] + 1e-20)
+        maps[part] = np.where(squared <= PEAK_RADIUS**2, 0, maps[part] + 1e-20)
         maps[part] /= max(maps[part].sum(), _LEAST_REMAINDER)
         return Sighting.of(self.template, self.alignment, maps, self.seen_logits)
 
 
-def _is_near(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """(n, rows, columns) which cells of maps of this shape are within a peak's radius of the crop's (n, 2) places."""
-    return _squared_distances(places, shape) <= PEAK_RADIUS**2
+@kernel
+def _near(maps: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each map's sum within a peak's radius of its row of (parts, 2) `places` in the crop, and its mean place there."""
+    parts, rows, columns = maps.shape
+    shares = np.zeros(parts)
+    means = np.zeros((parts, 2))
+    for part in range(parts):
+        for row in range(rows):
+            y = (row + 0.5) * STRIDE - 0.5
+            if not abs(y - places[part, 1]) <= PEAK_RADIUS:
+                continue
+            for column in range(columns):
+                x = (column + 0.5) * STRIDE - 0.5
+                if (x - places[part, 0]) ** 2 + (y - places[part, 1]) ** 2 <= PEAK_RADIUS**2:
+                    shares[part] += maps[part, row, column]
+                    means[part, 0] += maps[part, row, column] * x
+                    means[part, 1] += maps[part, row, column] * y
+        means[part, 0] /= shares[part]
+        means[part, 1] /= shares[part]
+    return shares, means
 
 
 def _squared_distances(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -105,22 +125,29 @@ class Crowd(NamedTuple):
     neighbours: np.ndarray
     """(n, parts, 2), with n above 0. Each is there twice if its left and right parts look alike."""
 
-    def log_ownership(self, view: View, shape: tuple[int, ...], spread: float) -> np.ndarray:
-        """(parts, rows, columns): log P(a part that shows at a cell of the view's maps is the subject's own).
+    def ownership(self, view: View, shape: tuple[int, ...], spread: float) -> np.ndarray:
+        """(parts, rows, columns): the chance that a part that shows at a cell of the view's maps is the subject's own.
 
         Each animal's part is normal about its rough place, with this `spread` in the view's pixels.
         """
         own = _squared_distances(view.from_image(self.own), shape)
-        others = np.min([_squared_distances(view.from_image(pose), shape) for pose in self.neighbours], 0)
-        return -np.logaddexp(0, (own - others) / (2 * spread**2)).clip(max=_MOST_DISOWNING).astype(np.float32)
+        others = functools.reduce(
+            np.minimum, (_squared_distances(view.from_image(one), shape) for one in self.neighbours)
+        )
+        log_odds_against = np.minimum((own - others) / (2 * spread**2), _MOST_DISOWNING)
+        return 1 / (1 + np.exp(log_odds_against))
 
 
 def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment, crowd: Crowd | None) -> Sighting:
     view = template.view(alignment)
-    logits = network.maps(standardised(view.render(image)))
-    placing, seeing = (half[template.order(alignment)] for half in np.split(logits, 2))
+    crop = view.render(image)
+    logits = network.maps(crop, exposure_of(crop))
+    order = template.order(alignment)
+    placing = logits[: len(order)][order]
+    placing -= placing.max((1, 2), keepdims=True)
+    maps = np.exp(np.maximum(placing, _LEAST_LOGIT, out=placing), out=placing)
     if crowd is not None:
-        placing = placing + crowd.log_ownership(view, placing.shape, _ROUGH_SPREAD * template.zoom)
-    maps = np.exp(placing - placing.max((1, 2), keepdims=True))
+        maps *= crowd.ownership(view, maps.shape, _ROUGH_SPREAD * template.zoom)
     maps /= maps.sum((1, 2), keepdims=True)
-    return Sighting.of(template, alignment, maps, (maps * seeing).sum((1, 2)))
+    seeing = logits[len(order) :][order]
+    return Sighting.of(template, alignment, maps, np.einsum("prc,prc->p", maps, seeing))

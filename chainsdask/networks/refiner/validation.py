@@ -1,7 +1,7 @@
 """Choosing the blend, and calibrating scores, on subjects that neither stage has seen."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from chainsdask.core.storable import Record
 from chainsdask.evaluation.points import NOT_FOUND
 from chainsdask.networks.refiner.alignment import Pose
-from chainsdask.networks.refiner.model import NO_CUES, Blend, Ensemble, combined
+from chainsdask.networks.refiner.blending import NO_CUE, Answer, Blend, Consensus, combined
+from chainsdask.networks.refiner.ensemble import Ensemble
+from chainsdask.networks.refiner.model import Scoring
 from chainsdask.networks.refiner.sighting import Sighting
 from chainsdask.training.calibration import fit_part_curve, recentred
 from chainsdask.training.subjects import Subject, error_losses
@@ -26,6 +28,13 @@ MOST_STRANGE = 48
 _COVER_SIDE = 0.2
 
 
+class _Covered(NamedTuple):
+    """What the networks see with a box over one part."""
+
+    part: int
+    sightings: list[Sighting]
+
+
 class Case(NamedTuple):
     """Both stages' view of one held-out subject. One with no visible part stands for a false pose."""
 
@@ -36,8 +45,7 @@ class Case(NamedTuple):
     """In pixels."""
     rough: Pose
     sightings: list[Sighting]
-    covered_cues: np.ndarray
-    """(parts, cues) with a box over one part, as if the first stage had not noticed. NaN for the other parts."""
+    covered: _Covered | None
 
     def errors_of(self, points: np.ndarray) -> np.ndarray:
         """(parts,) in pixels, and NaN where a part has no true place."""
@@ -47,24 +55,23 @@ class Case(NamedTuple):
 def case_of(
     subject: Subject, image: np.ndarray, tolerance: float, rough: Pose, sightings: list[Sighting], ensemble: Ensemble
 ) -> Case:
-    cues = np.full((len(rough.points), len(NO_CUES)), np.nan)
+    covered = None
     if subject.visible.any():
         rng = np.random.default_rng(subject.seed)
         part = rng.choice(np.flatnonzero(subject.visible))
         alignment = sightings[-1].alignment
         half = _COVER_SIDE / 2 * alignment.length
         (left, top), (right, bottom) = np.maximum(subject.points[part] + [[-half], [half]], 0).astype(int)
-        covered = image.copy()
-        covered[top : bottom + 1, left : right + 1] = image[rng.integers(image.shape[0]), rng.integers(image.shape[1])]
-        cues[part] = combined(rough, ensemble.sightings(covered, alignment), Blend()).cues[part]
-    return Case(subject.points, subject.labelled, tolerance, rough, sightings, cues)
+        painted = image.copy()
+        painted[top : bottom + 1, left : right + 1] = image[rng.integers(image.shape[0]), rng.integers(image.shape[1])]
+        covered = _Covered(int(part), ensemble.sightings(painted, alignment))
+    return Case(subject.points, subject.labelled, tolerance, rough, sightings, covered)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RefinerFit(Record):
     helps: bool
-    blend: Blend
-    curve: np.ndarray
+    scoring: Scoring
 
 
 def fit_refiner(cases: Sequence[Case], usual: Blend, strange: Sequence[Case] = ()) -> RefinerFit:
@@ -83,18 +90,27 @@ def fit_refiner(cases: Sequence[Case], usual: Blend, strange: Sequence[Case] = (
     blend = best if advantage(losses[best], losses[usual]) > _BLEND_MARGIN else usual
     rough_losses = error_losses(relative_errors([case.rough.points for case in cases]))
     helps = bool(advantage(rough_losses, losses[blend]) <= _HARM_MARGIN)
-    return RefinerFit(helps, blend, _curve([*cases, *strange], blend))
+    everything = [*cases, *strange]
+    curve = _curve(everything, lambda rough, sightings: combined(rough, sightings, blend))
+    own_curve = _curve(everything, lambda rough, sightings: Consensus.of(sightings, blend).alone())
+    return RefinerFit(helps, Scoring(blend, curve, own_curve))
 
 
-def _curve(cases: Sequence[Case], blend: Blend) -> np.ndarray:
+def _curve(cases: Sequence[Case], answer_of: Callable[[Pose, Sequence[Sighting]], Answer]) -> np.ndarray:
     """Any place is wrong for a part that is hidden or covered. An unlabelled one has no say."""
-    answers = [combined(case.rough, case.sightings, blend) for case in cases]
+    answers = [answer_of(case.rough, case.sightings) for case in cases]
     cues = np.nan_to_num([answer.cues for answer in answers])
     right = np.array([case.errors_of(answer.points) <= case.tolerance for case, answer in zip(cases, answers)])
-    covered_cues = np.array([case.covered_cues for case in cases])
     labelled = np.array([case.labelled for case in cases])
-    counted = np.vstack([labelled, np.isfinite(covered_cues[..., 0])])
+    covered_cues = np.zeros_like(cues)
+    is_covered = np.zeros_like(labelled)
+    for number, case in enumerate(cases):
+        if case.covered:
+            # It is as if the first stage had not noticed.
+            covered_cues[number] = np.nan_to_num(answer_of(case.rough, case.covered.sightings).cues)
+            is_covered[number, case.covered.part] = True
     outcomes = np.vstack([right, np.zeros_like(right)])
-    curve = fit_part_curve(np.nan_to_num([*cues, *covered_cues]), outcomes, NO_CUES, counted)
+    empty = np.full(cues.shape[-1], NO_CUE)
+    curve = fit_part_curve(np.vstack([cues, covered_cues]), outcomes, empty, np.vstack([labelled, is_covered]))
     _, parts = labelled.nonzero()
     return recentred(curve, cues[labelled], parts, right[labelled])

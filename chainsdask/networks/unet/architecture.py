@@ -1,8 +1,9 @@
 """The network, written once over the few operations that training and inference each provide."""
 
 import dataclasses
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
+import cv2
 import numpy as np
 
 from chainsdask.core.storable import Record
@@ -29,10 +30,10 @@ class Design:
 
 class Operations(Protocol[Tensor]):
     def embed(self, picture: Tensor, channels: int) -> Tensor:
-        """A first convolution of side 2 * STRIDE at STRIDE, and its batch normalisation."""
+        """A first convolution of side 2 * STRIDE at STRIDE, batch-normalised and rectified."""
 
-    def convolve(self, signal: Tensor, channels: int, side: int = 3, stride: int = 1) -> Tensor:
-        """A convolution and its batch normalisation. Layers are told apart by the order of the calls."""
+    def convolve(self, signal: Tensor, channels: int, side: int = 3, stride: int = 1, rectified: bool = True) -> Tensor:
+        """A batch-normalised convolution. Layers are told apart by the order of the calls."""
 
     def project(self, signal: Tensor, channels: int) -> Tensor:
         """A last 1 x 1 convolution, with a bias."""
@@ -40,9 +41,8 @@ class Operations(Protocol[Tensor]):
     def add_places(self, signal: Tensor) -> Tensor:
         """Add a learned vector for each cell, since in an aligned crop a place says much about what is there."""
 
-    def rectify(self, signal: Tensor) -> Tensor: ...
-
-    def add(self, first: Tensor, second: Tensor) -> Tensor: ...
+    def add(self, first: Tensor, second: Tensor) -> Tensor:
+        """Their rectified sum."""
 
     def enlarge(self, signal: Tensor) -> Tensor:
         """To twice the width and height."""
@@ -51,23 +51,27 @@ class Operations(Protocol[Tensor]):
 def forward(ops: Operations[Tensor], picture: Tensor, design: Design) -> Tensor:
     """From an RGB picture to its maps, through residual blocks at two coarser strides and back."""
 
-    def layer(signal: Tensor, channels: int, stride: int = 1) -> Tensor:
-        return ops.rectify(ops.convolve(signal, channels, stride=stride))
-
     def stage(signal: Tensor, channels: int) -> Tensor:
-        signal = layer(signal, channels, stride=2)
-        return ops.rectify(ops.add(signal, ops.convolve(layer(signal, channels), channels)))
-
-    def merge(coarse: Tensor, fine: Tensor) -> Tensor:
-        return ops.rectify(ops.add(ops.enlarge(coarse), fine))
+        signal = ops.convolve(signal, channels, stride=2)
+        return ops.add(signal, ops.convolve(ops.convolve(signal, channels), channels, rectified=False))
 
     width = design.width
-    fine = ops.rectify(ops.embed(picture, width))
+    fine = ops.embed(picture, width)
     middle = stage(fine, 2 * width)
     coarse = stage(ops.add_places(middle) if design.knows_places else middle, 3 * width)
-    middle = merge(ops.convolve(coarse, 2 * width, side=1), middle)
-    fine = merge(ops.convolve(middle, width), fine)
-    return ops.project(layer(fine, width), design.maps)
+    middle = ops.add(ops.enlarge(ops.convolve(coarse, 2 * width, side=1, rectified=False)), middle)
+    fine = ops.add(ops.enlarge(ops.convolve(middle, width, rectified=False)), fine)
+    return ops.project(ops.convolve(fine, width), design.maps)
+
+
+class Exposure(NamedTuple):
+    """A network sees a picture's grey levels as (value - level) / contrast."""
+
+    level: float
+    contrast: float
+
+    def signal(self, picture: np.ndarray) -> np.ndarray:
+        return cv2.addWeighted(picture, 1 / self.contrast, picture, 0, -self.level / self.contrast, dtype=cv2.CV_32F)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,6 +88,8 @@ class Network(Record):
     layers: tuple[Layer, ...]
     places: np.ndarray | None
     """(rows, columns, channels) for `Operations.add_places`."""
+    ranges: np.ndarray
+    """(signals, 2) the least and the most that training saw of each convolution and each sum, in order."""
     design: Design
 
 

@@ -30,6 +30,7 @@ class _Operations:
     def __init__(self, parameters: Sequence[Any] | None, rng: np.random.Generator | None = None) -> None:
         self.parameters = [] if parameters is None else parameters
         self.moments: list[tuple[Any, Any]] = []
+        self.ranges: list[tuple[Any, Any]] = []
         self._rng = rng
         self._used = 0
 
@@ -41,17 +42,24 @@ class _Operations:
 
     def embed(self, picture: Any, channels: int) -> Any:
         """The picture comes as `_windows`."""
-        return self._normalised(picture @ self._weights(2 * STRIDE, COLOURS, channels).reshape(-1, channels))
+        weights = self._weights(2 * STRIDE, COLOURS, channels).reshape(-1, channels)
+        return self._result(self._normalised(picture @ weights), rectified=True)
 
-    def convolve(self, signal: Any, channels: int, side: int = 3, stride: int = 1) -> Any:
+    def convolve(self, signal: Any, channels: int, side: int = 3, stride: int = 1, rectified: bool = True) -> Any:
         weights = self._weights(side, signal.shape[-1], channels)
         if side == 1:
-            return self._normalised(signal @ weights[0, 0])
-        layout = ("NHWC", "HWIO", "NHWC")
-        padding = [(side // 2, side // 2)] * 2
-        return self._normalised(
-            jax.lax.conv_general_dilated(signal, weights, (stride, stride), padding, dimension_numbers=layout)
-        )
+            signal = signal @ weights[0, 0]
+        else:
+            layout = ("NHWC", "HWIO", "NHWC")
+            padding = [(side // 2, side // 2)] * 2
+            signal = jax.lax.conv_general_dilated(signal, weights, (stride, stride), padding, dimension_numbers=layout)
+        return self._result(self._normalised(signal), rectified)
+
+    def _result(self, signal: Any, rectified: bool) -> Any:
+        if rectified:
+            signal = jax.nn.relu(signal)
+        self.ranges.append((signal.min(), signal.max()))
+        return signal
 
     def _weights(self, side: int, inputs: int, outputs: int) -> Any:
         return self._next((side, side, inputs, outputs), spread=(side * side * inputs) ** -0.5)
@@ -73,13 +81,10 @@ class _Operations:
         return signal @ weights[0, 0] + self._next((channels,))
 
     def add_places(self, signal: Any) -> Any:
-        return signal + self._next(signal.shape[1:])
-
-    def rectify(self, signal: Any) -> Any:
-        return jax.nn.relu(signal)
+        return self._result(signal + self._next(signal.shape[1:]), rectified=False)
 
     def add(self, first: Any, second: Any) -> Any:
-        return first + second
+        return self._result(first + second, rectified=True)
 
     def enlarge(self, signal: Any) -> Any:
         return signal.repeat(2, 1).repeat(2, 2)
@@ -125,7 +130,7 @@ class Trainer:
         like = _initial_parameters(design, 0)
         self._descent = Descent(self._loss, _optimiser(like))
         self._leaves, self._structure = jax.tree.flatten(jax.eval_shape(self._descent.start, like))
-        self._moments = jax.jit(self._moments_of)
+        self._statistics = jax.jit(self._statistics_of)
 
     def initial_state(self, seed: int) -> np.ndarray:
         return _flat(self._descent.start(_initial_parameters(self._design, seed)))
@@ -143,15 +148,15 @@ class Trainer:
     def _loss(self, parameters: Sequence[Any], batch: Minibatch, done: Any) -> Any:
         return self._map_loss(forward(_Operations(parameters), batch.pictures, self._design), batch.targets, done)
 
-    def _moments_of(self, parameters: Sequence[Any], pictures: Any) -> list[tuple[Any, Any]]:
+    def _statistics_of(self, parameters: Sequence[Any], pictures: Any) -> tuple[list[Any], list[Any]]:
         ops = _Operations(parameters)
         forward(ops, pictures, self._design)
-        return ops.moments
+        return ops.moments, ops.ranges
 
     def finished(self, state: np.ndarray, batches: Iterable[Minibatch]) -> Network:
-        """The network for inference, with each normalisation fixed at the moments of these batches."""
+        """The network for inference, with its normalisations and its signals' ranges fixed by these batches."""
         parameters = self._unflattened(state).parameters
-        moments = [self._moments(parameters, _windows(batch.pictures)) for batch in batches]
+        moments, ranges = zip(*(self._statistics(parameters, _windows(batch.pictures)) for batch in batches))
         places = next((one for one in parameters if one.ndim == 3), None)
         parameters = [one for one in parameters if one is not places]
         layers = []
@@ -160,7 +165,7 @@ class Trainer:
             mean, square = np.mean(of_layer, axis=0)
             factors = gains / np.sqrt(np.maximum(square - mean * mean, 0) + _EPSILON)
             layers.append(Layer(weights * factors, biases - mean * factors))
-        return Network((*layers, Layer(*parameters[-2:])), places, self._design)
+        return Network((*layers, Layer(*parameters[-2:])), places, np.mean(ranges, axis=0), self._design)
 
 
 def _flat(state: State) -> np.ndarray:

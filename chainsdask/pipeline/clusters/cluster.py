@@ -49,7 +49,7 @@ class Cluster(contextlib.ExitStack):
         self._address = where.get("scheduler")
         self._client: Any = where.get("client")
         self._is_joined = self._address is not None or self._client is not None
-        self._is_local = not self._is_joined and self._profile.scheduler == "local"
+        self.is_local = not self._is_joined and self._profile.scheduler == "local"
         self._driver = uuid.uuid4().hex
         self._dashboard = ""
         self._supervisor: Supervisor | None = None
@@ -77,7 +77,7 @@ class Cluster(contextlib.ExitStack):
         compiles: Compiles | None = None,
     ) -> Iterator[tuple[int, _Result]]:
         """The position and the result of each of `count` jobs, as they finish. Few are in flight at once."""
-        is_not_worth_starting = count == 1 and self._is_local and self._client is None
+        is_not_worth_starting = count == 1 and self.is_local and self._client is None
         if count == 0 or is_not_worth_starting:
             for position, job in enumerate(jobs):
                 yield position, call(task, job)
@@ -119,7 +119,7 @@ class Cluster(contextlib.ExitStack):
         from chainsdask.pipeline.clusters.starting import started
 
         profile = self._profile
-        if self._is_local:
+        if self.is_local:
             profile = msgspec.structs.replace(profile, most_workers=self.most_workers)
             why_no_workers = "they are slow to start, so this machine may be overloaded"
         else:
@@ -137,7 +137,7 @@ class Cluster(contextlib.ExitStack):
         if not link:
             return
         progress.announce_dashboard(link)
-        if not self._is_local and (tunnel := tunnel_command(link)):
+        if not self.is_local and (tunnel := tunnel_command(link)):
             progress.say(f"  from another machine, first: {tunnel}")
 
     def _notice_compiling(self, event: tuple[float, str]) -> None:

@@ -1,0 +1,54 @@
+"""Where a video's picture has changed since it was last searched."""
+
+import cv2
+import numpy as np
+
+# More see a smaller piece of a subject arrive, and average less noise away.
+_CELLS_A_LENGTH, _LEAST_CELL = 5, 4.0
+# In grey levels. A subject that is fainter than this waits for the next whole search. Noise above it only costs time.
+_LEAST_CHANGE = 6
+
+
+class ChangeMap:
+    """It divides frames into cells that are a fraction of a subject's `length`."""
+
+    def __init__(self, image: np.ndarray, length: float) -> None:
+        """The `image` has been searched all over."""
+        self._shape = image.shape
+        self._length = length
+        extent = np.array(image.shape[1::-1])
+        self._cells = np.ceil(extent / max(length / _CELLS_A_LENGTH, _LEAST_CELL)).astype(int)
+        self._cell_size = extent / self._cells
+        self._searched = self._means(image)
+
+    def _means(self, image: np.ndarray) -> np.ndarray:
+        """Each cell's, from 16 of its pixels. Reading them all would take longer than following a subject does."""
+        samples = cv2.resize(image, (2 * self._cells).tolist(), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(samples, self._cells.tolist(), interpolation=cv2.INTER_AREA)
+
+    def _changed(self, means: np.ndarray) -> np.ndarray:
+        """(rows, columns) bytes."""
+        return ~cv2.inRange(cv2.absdiff(means, self._searched), (0,) * 3, (_LEAST_CHANGE,) * 3)
+
+    def fits(self, image: np.ndarray) -> bool:
+        """A video may change its size."""
+        return image.shape == self._shape
+
+    def is_unchanged(self, image: np.ndarray) -> bool:
+        return self.fits(image) and not self._changed(self._means(image)).any()
+
+    def regions(self, image: np.ndarray, places: np.ndarray, reach: float) -> np.ndarray:
+        """The (n, 2, 2) corners of boxes that hold all within `reach` lengths of a change, or of the (m, 2) `places`.
+
+        They count as searched from now on.
+        """
+        means = self._means(image)
+        marks = self._changed(means)
+        columns, rows = (places / self._cell_size).astype(int).clip(0, self._cells - 1).T
+        marks[rows, columns] = 1
+        side = 2 * int(np.ceil(reach * self._length / self._cell_size.min())) + 1
+        marks = cv2.dilate(marks, np.ones((side, side), np.uint8))
+        cv2.copyTo(means, marks, self._searched)
+        outlines, _ = cv2.findContours(marks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        found = np.reshape([cv2.boundingRect(outline) for outline in outlines], (-1, 2, 2))
+        return found.cumsum(1) * self._cell_size

@@ -1,5 +1,7 @@
 """Where a video's picture has changed since it was last searched."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -37,18 +39,31 @@ class ChangeMap:
     def is_unchanged(self, image: np.ndarray) -> bool:
         return self.fits(image) and not self._changed(self._means(image)).any()
 
-    def regions(self, image: np.ndarray, places: np.ndarray, reach: float) -> np.ndarray:
+    def regions(
+        self, image: np.ndarray, places: np.ndarray, reach: float, bodies: Sequence[np.ndarray] = (), margin: float = 0
+    ) -> np.ndarray:
         """The (n, 2, 2) corners of boxes that hold all within `reach` lengths of a change, or of the (m, 2) `places`.
 
-        They count as searched from now on.
+        They count as searched from now on. A change is of no account within `margin` lengths of one of the `bodies`,
+        which is the convex hull of some (k, 2) points.
         """
         means = self._means(image)
+        explained = np.zeros(means.shape[:2], np.uint8)
+        for points in bodies:
+            cv2.fillConvexPoly(explained, cv2.convexHull(self._cells_at(points)), 255)
+        cv2.copyTo(means, self._widened(explained, margin), self._searched)
         marks = self._changed(means)
-        columns, rows = (places / self._cell_size).astype(int).clip(0, self._cells - 1).T
-        marks[rows, columns] = 1
-        side = 2 * int(np.ceil(reach * self._length / self._cell_size.min())) + 1
-        marks = cv2.dilate(marks, np.ones((side, side), np.uint8))
+        columns, rows = self._cells_at(places).T
+        marks[rows, columns] = 255
+        marks = self._widened(marks, reach)
         cv2.copyTo(means, marks, self._searched)
         outlines, _ = cv2.findContours(marks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         found = np.reshape([cv2.boundingRect(outline) for outline in outlines], (-1, 2, 2))
         return found.cumsum(1) * self._cell_size
+
+    def _cells_at(self, points: np.ndarray) -> np.ndarray:
+        return (points / self._cell_size).clip(0, self._cells - 1).astype(np.int32)
+
+    def _widened(self, marks: np.ndarray, lengths: float) -> np.ndarray:
+        side = 2 * round(lengths * self._length / self._cell_size.min()) + 1
+        return cv2.dilate(marks, np.ones((side, side), np.uint8))

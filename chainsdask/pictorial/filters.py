@@ -10,18 +10,29 @@ def responses(features: np.ndarray, filters: np.ndarray) -> np.ndarray:
 
     The result is (n, rows - h + 1, columns - w + 1), and at [i, y, x] is sum(filters[i] * features[y:y + h, x:x + w]).
     """
-    count, height, width, channels = filters.shape
+    _, height, width, _ = filters.shape
     rows, columns = features.shape[:2]
-    scores = np.empty((count, max(rows - height + 1, 0), max(columns - width + 1, 0)), np.float32)
+    shape = max(rows - height + 1, 0), max(columns - width + 1, 0)
+    return responses_from(features, filters, np.zeros((len(filters), 2), int), shape)
+
+
+def responses_from(
+    features: np.ndarray, filters: np.ndarray, corners: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
+    """(n, *shape): each filter's responses from its own row of the (n, 2) `corners`, as (x, y). All must fit."""
+    count, height, _, channels = filters.shape
+    scores = np.empty((count, *shape), np.float32)
     if scores.size:
-        feature_rows = np.ascontiguousarray(features, np.float32).reshape(rows, -1)
+        feature_rows = np.ascontiguousarray(features, np.float32).reshape(len(features), -1)
         filter_rows = np.ascontiguousarray(filters, np.float32).reshape(count, height, -1)
-        _correlate(feature_rows, filter_rows, channels, scores)
+        _correlate(feature_rows, filter_rows, corners @ (channels, feature_rows.shape[1]), channels, scores)
     return scores
 
 
 @kernel
-def _correlate(feature_rows: np.ndarray, filter_rows: np.ndarray, channels: int, scores: np.ndarray) -> None:
+def _correlate(
+    feature_rows: np.ndarray, filter_rows: np.ndarray, origins: np.ndarray, channels: int, scores: np.ndarray
+) -> None:
     """A filter's row meets cells that are contiguous in memory. Eight places at once share each weight that is read.
 
     The eight starts and sums are separate variables so that they stay in registers.
@@ -39,7 +50,7 @@ def _correlate(feature_rows: np.ndarray, filter_rows: np.ndarray, channels: int,
         for n in range(len(filter_rows)):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = np.float32(0)
             for row in range(filter_rows.shape[1]):
-                line = flat_features[row * feature_rows.shape[1] :]
+                line = flat_features[origins[n] + row * feature_rows.shape[1] :]
                 for j in range(filter_rows.shape[2]):
                     weight = filter_rows[n, row, j]
                     k = np.uint64(j)  # An unsigned index needs no check for wrapping, which would stop vectorising.

@@ -12,6 +12,7 @@ from chainsdask.core.method import Scan
 from chainsdask.core.records import point_rows, points_of
 from chainsdask.features.views import view_of
 from chainsdask.networks.refiner.alignment import Alignment
+from chainsdask.networks.unet.inference import UNet
 from chainsdask.report.verdict import verdict
 from chainsdask.training import arenas, synthetic
 
@@ -86,6 +87,30 @@ def test_animals_side_by_side_keep_their_own_parts_though_no_labelled_ones_touch
 def test_an_empty_arena_has_no_guess(model, rng):
     assert not len(poses_in(model, synthetic.backdrop(rng, 320, 240)))
     assert not len(poses_in(model, np.zeros((1, 1), np.uint8)))
+
+
+def test_in_video_only_a_few_regions_are_searched_and_one_that_enters_or_leaps_is_found_at_once(
+    model, rng, monkeypatch
+):
+    floor = synthetic.backdrop(rng, 640, 480)
+    scenes = []
+    for number in range(12):
+        places = [100 + 3 * number + 100j, 300 + 250j if number < 8 else 520 + 90j, *[450 + 400j] * (number >= 4)]
+        bodies = [arenas.Body(place, 0.3, 0.2, LENGTH, 0) for place in places]
+        image = (floor + rng.normal(0, 1.5, floor.shape)).clip(0, 255).astype(np.uint8)
+        for body in bodies:
+            arenas.draw_animal(image, body)
+        scenes.append((image, poses_in(model, image)))
+    assert [len(alone) for _, alone in scenes] == [2] * 4 + [3] * 8
+    pixels = []
+    maps = UNet.maps
+    monkeypatch.setattr(UNet, "maps", lambda *given: pixels.append(given[1].size) or maps(*given))
+    follower = model.follower()
+    for image, alone in scenes:
+        followed = points_of(model.rows(image, None, Scan(), follower)).reshape(-1, 5, 2)
+        assert len(followed) == len(alone)
+        assert np.abs(followed[:, None] - alone).max((2, 3)).min(0).max() < 1
+    assert sum(size > floor.size / 2 for size in pixels) == 1
 
 
 def test_runners_up_are_kept_for_linking(model, rng):

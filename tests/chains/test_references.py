@@ -4,7 +4,7 @@ import pytest
 import skimage.data
 
 import chainsdask
-from chainsdask.chains.references.faces import find_faces
+from chainsdask.chains.references.faces import face_cascade, find_faces
 from chainsdask.core import boxes
 from chainsdask.io.video import write_video
 from chainsdask.training import synthetic
@@ -65,6 +65,16 @@ def test_the_face_detector_needs_no_download():
         cv2.resize(skimage.data.astronaut(), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), (30, 120), votes=4
     )
     assert np.linalg.norm(boxes.centres(found) - (112, 58), axis=1).min() < 10
+
+
+def test_the_cascade_passes_the_windows_that_scikit_image_s_does():
+    grey = cv2.resize(skimage.data.astronaut()[:256, 100:356, 1], (62, 62), interpolation=cv2.INTER_AREA)
+    theirs = skimage.feature.Cascade(skimage.data.lbp_frontal_face_cascade_filename())
+    # With an overlap of more than the whole, it merges no windows.
+    windows = theirs.detect_multi_scale(grey, 2, 1, (24, 24), (25, 25), 0, intersection_score_threshold=2)
+    expected = {(window["c"], window["r"]) for window in windows}
+    found = set(map(tuple, face_cascade().corners(grey).tolist()))
+    assert len(expected) >= 3 and len(found & expected) >= 0.75 * len(found | expected)
 
 
 def test_people_are_found_from_their_faces(where, tmp_path, rng):

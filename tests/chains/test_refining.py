@@ -8,10 +8,13 @@ import chainsdask
 from chainsdask import UsageError
 from chainsdask.core.method import Scan
 from chainsdask.core.records import Frame, points_of
-from chainsdask.features.views import view_of
+from chainsdask.features.views import View, view_of
 from chainsdask.io.frames import read_frame
+from chainsdask.io.video import write_video
 from chainsdask.networks.refiner.alignment import Pose
 from chainsdask.networks.unet import training as unet_training
+from chainsdask.pipeline import planning
+from chainsdask.pipeline.stretches import Followers
 from chainsdask.report.refiner import refiner_panels
 from chainsdask.training import arenas, synthetic
 from tests.support import SMALL_PARTS
@@ -79,10 +82,50 @@ def test_a_video_is_refined_and_linked_on_the_cluster(model, film, where, tmp_pa
     assert np.median(np.abs(table[["x", "y"]] - film[1][:20].reshape(-1, 2))) < 1
 
 
+@pytest.fixture(scope="module")
+def walk(data):
+    """A figure drifts, leaps at frame 21, is away from 40 to 49, and comes back. The poses are NaN while it is away."""
+    rng = np.random.default_rng(5)
+    images, poses = [], []
+    for count, scene in zip((21, 19, 10, 30), (synthetic.people(rng, decoys=0) for _ in range(4))):
+        is_away = len(images) == 40
+        empty = synthetic.backdrop(rng, 240, 240)
+        for step in range(count):
+            view = View(np.array([[1, 0, 0.4 * step], [0, 1, -0.3 * step]]), (240, 240))
+            images.append(empty if is_away else view.render(scene.image))
+            poses.append(view.from_image(scene.poses[0]) * (np.nan if is_away else 1))
+    write_video(data / "walk.mp4", images, 25, (240, 240))
+    return data / "walk.mp4", images, np.array(poses)
+
+
+def test_a_subject_is_followed_with_few_searches_and_is_found_as_it_leaps_or_returns(model, walk, monkeypatch):
+    _, images, poses = walk
+    alone = np.array([model.rows(image, None, Scan()) for image in images])
+    searched = []
+    search = model.detector.detect
+    monkeypatch.setattr(model.detector, "detect", lambda *given: searched.append(len(followed)) or search(*given))
+    followers, followed = Followers(model), []
+    for number, image in enumerate(images):
+        followed.append(model.rows(image, None, Scan(), followers.at(number)))
+    assert {0, 32, 40, 50, 64} <= set(searched) and len(searched) <= 8
+    assert np.array(followed)["score"][40:50].max() < 0.2
+    errors, usual = (np.hypot(*(np.dstack([rows["x"], rows["y"]]) - poses).T) for rows in (np.array(followed), alone))
+    assert np.nanmax(errors) < 4 and np.nanmean(errors) < np.nanmean(usual) + 0.2
+
+
+def test_a_followed_video_gives_the_same_however_it_is_split(model, walk, where, tmp_path, monkeypatch):
+    whole = chainsdask.detect(model, walk[0], tmp_path / "whole", frames="3:", **where).table()
+    monkeypatch.setattr(planning, "_FEWEST_FRAMES", 20)
+    split = chainsdask.detect(model, walk[0], tmp_path / "split", frames="3:", **where).table()
+    assert len(list(tmp_path.glob("split/sequences/*/*-*"))) > 1
+    assert split.equals(whole)
+
+
 def test_the_chains_choice_is_a_runner_up_where_it_is_overruled(model, rng, monkeypatch):
     image = synthetic.people(rng, decoys=0).image
     rough = model.graph(image).rough
     moved = Pose(rough.points + np.array([[0], [60]]), np.ones(2))
+    monkeypatch.setattr(model.detector.refiner, "is_decisive", lambda sightings: True)
     monkeypatch.setattr(model.detector.refiner, "answer", lambda rough, sightings: moved)
     heads, hands = points_of(model.rows(image, None, Scan(candidates=3))).reshape(2, 3, 2)
     np.testing.assert_allclose(hands[:2], [moved.points[1], rough.points[1]], atol=0.01)

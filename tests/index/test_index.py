@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +50,15 @@ def test_shards_match_a_single_pynndescent_graph_s_recall(compiled_shards, cloud
     assert sorted(sharded.graph.rows) == list(range(len(rows)))
     recalls = [recall(index.search(queries, 25).rows, true) for index in (single, sharded)]
     assert recalls[1] > max(recalls[0] - 0.01, 0.9)
+
+
+def test_an_urgent_index_is_as_good_without_pynndescent(cloud, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pynndescent", None)
+    rows, queries = cloud
+    index = in_memory(index_chunks([VectorChunk(rows)], InlineRunner(), len(rows) // 3, is_urgent=True))
+    assert (
+        len(index.graph.shard_sizes) > 1 and recall(index.search(queries, 25).rows, nearest(rows, queries, 25)[0]) > 0.9
+    )
 
 
 def test_an_answer_does_not_depend_on_its_batch(compiled_shards, cloud):

@@ -7,6 +7,7 @@ import av
 import cv2
 import numpy as np
 
+from chainsdask.io.brightness import as_rgb
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.io.video import index_video, read_video
 from tests.support import number_shown, numbered_frame
@@ -84,7 +85,11 @@ def packet_spans(path):
 def read_all(path, numbers=None):
     """The index, and the pictures that can be read, by number. They are decoded in this process, which is quicker."""
     index = index_video(str(path))
-    return index, dict(read_video(str(path), index, range(index.count) if numbers is None else numbers))
+    return index, read_some(path, index, range(index.count) if numbers is None else numbers)
+
+
+def read_some(path, index, numbers):
+    return {number: as_rgb(pixels) for number, pixels in read_video(str(path), index, numbers)}
 
 
 def numbers_shown(pictures):

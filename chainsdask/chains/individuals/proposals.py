@@ -11,8 +11,8 @@ from chainsdask.networks.refiner.alignment import Alignment, Pose
 from chainsdask.networks.refiner.model import Refiner
 from chainsdask.networks.refiner.sighting import Sighting
 
-# A centre that scores less than this casts doubt on its pose, in proportion.
-_SURE_CENTRE = 0.6
+SURE_CENTRE = 0.6
+"""A centre that scores less than this casts doubt on its pose, in proportion."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Proposal:
     alignment: Alignment
     """Of the chains' crop."""
     chain_rows: np.ndarray
-    """(parts, candidates). They have no places if the refiner was decisive, and the chains were not asked."""
+    """(parts, candidates). They have no places if the chains were not asked."""
     sightings: list[Sighting]
     """Empty if the model has no refiner."""
     rows: np.ndarray
@@ -38,7 +38,7 @@ class Proposal:
     ) -> "Proposal":
         rows = chain_rows
         if refiner:
-            is_alone = np.isnan(chain_rows["x"]).all() and refiner.model.scoring.own_curve is not None
+            is_alone = np.isnan(chain_rows["x"]).all() and refiner.stands_alone
             rows = with_answer(chain_rows, refiner.answer(None if is_alone else chosen_pose(chain_rows), sightings))
         return cls(centre_score, alignment, chain_rows, sightings, rows)
 
@@ -53,7 +53,12 @@ class Proposal:
         It goes by the networks, which are taught where there is none. Its parts' scores fall in any new recording.
         """
         seen = np.mean([one.presence for one in self.sightings]) if self.sightings else 1.0
-        return float(seen * min(self.centre_score / _SURE_CENTRE, 1))
+        return float(seen * min(self.centre_score / SURE_CENTRE, 1))
+
+    @property
+    def as_start(self) -> Pose:
+        """As the centroid network would give it."""
+        return Pose(np.nan_to_num(self.pose.points), np.full(len(self.rows), self.centre_score))
 
     def without(self, part: int, place: np.ndarray, refiner: Refiner | None) -> "Proposal":
         """Given that what lies at this place is not its part."""

@@ -11,6 +11,7 @@ from chainsdask.chains.individuals.detector import IndividualsDetector
 from chainsdask.chains.individuals.proposals import Proposal
 from chainsdask.chains.keypoints.model import KeypointModel
 from chainsdask.chains.keypoints.rows import chosen_pose
+from chainsdask.core.method import Scan
 from chainsdask.core.storable import Record, in_memory
 from chainsdask.evaluation.points import NOT_FOUND
 from chainsdask.networks.refiner.model import Refiner
@@ -58,14 +59,14 @@ def assess_individuals(frames: Sequence[Sequence[Subject]], twin: KeypointModel)
     strange: list[Case] = []
     for subjects in frames:
         image = subjects[0].read()
-        seen.append(_Frame(subjects, image.shape, detector.proposals(image)))
+        seen.append(_Frame(subjects, image.shape, detector.proposals(image, Scan())))
         if detector.refiner:
             plain = _cases(seen[-1], image, detector, detector.refiner)
             cases += plain
             if plain and len(strange) < MOST_STRANGE:
                 copies = estranged(subjects, image, plain[0].tolerance)
                 picture = copies[0].read()
-                frame = _Frame(copies, picture.shape, detector.proposals(picture))
+                frame = _Frame(copies, picture.shape, detector.proposals(picture, Scan()))
                 strange += _cases(frame, picture, detector, detector.refiner)
 
     fit = None

@@ -26,16 +26,18 @@ class ObjectFeatureConfig:
     selection: Selection = "near"
     sampling: Sampling = field(default_factory=Sampling)
     stride: int = 6
-    """Between features, in a level's pixels. Closer ones cast more votes, and are more to describe."""
+    """Between the bank's features, in a level's pixels."""
+    search_stride: int = 9
+    """Between those of a new frame. Closer ones cast more votes, and are more to describe and to search for."""
     margin: int = 9
     """How far a level reaches past the image, in its pixels, so that features at the border can be described."""
-    least_coarse_logit: float = -1.5
+    least_coarse_logit: float = -0.5
     """The features beside a coarse one are described only above this. Lower misses fewer objects, and takes longer."""
-    least_logit: float = -1.0
+    least_logit: float = 0.0
     """Likewise, for a feature to be searched for."""
-    most_searched: int = 1200
+    most_searched: int = 500
     """Of a tile's features, and as many again for each `features_per_quota` that it has. It bounds a crowd's cost."""
-    features_per_quota: int = 20_000
+    features_per_quota: int = 9000
     neighbours: int = 12
     """Half as many as for parts: an object has far more features to vote for it."""
 

@@ -81,7 +81,7 @@ class ObjectDetector:
             image.shape, config.window, scan.sizes or config.sizes, scan.scale_step or config.scale_step
         ):
             for tile in pyramid.tiles(zoom, (config.margin, config.margin), overlap):
-                features = model.featurizer.of_view(image, tile.view, tile.picture, scan.stride)
+                features = model.featurizer.of_view(image, tile.view, tile.picture, scan.stride or config.search_stride)
                 encoded = model.featurizer.worth_a_search(features, model.encoder)
                 if not len(encoded.points):
                     continue
@@ -100,7 +100,7 @@ class ObjectDetector:
         candidates = [one for searched in tiles for one in self._candidates(searched, params)]
         found, densities, labels = map(np.concatenate, zip(_NO_CANDIDATES, *candidates))
         if stride is not None:
-            densities *= (stride / self.config.stride) ** 2  # A wider stride casts fewer votes.
+            densities *= (stride / self.config.search_stride) ** 2  # A wider stride casts fewer votes.
         if not self.config.clipped:
             # The labels are of whole objects, so a box is the less likely the more of it is out of view.
             densities *= (boxes.areas(boxes.clipped(found, shape)) / boxes.areas(found)).clip(1e-3)

@@ -91,7 +91,7 @@ def _feature_config(
     config = ObjectFeatureConfig(_SPAN, (least, most), clipped=is_clipped(examples, classes))
     if preset.patch_pixels is not None:
         span = np.clip(np.median(boxes.sizes(labelled)) / preset.patch_pixels, 2, 5)
-        config = dataclasses.replace(config, span=round(float(span), 2))
+        config = dataclasses.replace(config, span=round(float(span), 2), search_stride=config.stride)
     if preset.tunes_features and not is_cropped(examples, classes):
         # From a few backgrounds, wide patches and colour would learn the scenes in place of the objects.
         (scenes,) = runner.map("compare scenes", _compare_scenes, [(evenly(examples, _MOST_SCENES_COMPARED),)])

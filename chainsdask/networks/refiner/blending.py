@@ -16,6 +16,8 @@ _UNMAPPED_SHARE = 0.005
 # The first keeps the log odds of no chance finite. The second levels off those of a near certainty: a model is surer
 # still in frames like its labelled ones, and that says nothing of its being right.
 _LEAST_CHANCE, _LEAST_DOUBT = 1e-3, 0.1
+# The networks leave no doubt of a part if this much of their maps is at one place, or if it is this surely hidden.
+_DECISIVE_SUPPORT, _PLAINLY_HIDDEN = 0.8, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +74,11 @@ class Consensus(NamedTuple):
         seen_logits = np.array([one.seen_logits for one in sightings]).sum(0) / len(sightings)
         means = (weights[..., None] * points).sum(0) / totals[:, None]
         return cls(means, totals / len(sightings), logistic(seen_logits))
+
+    @property
+    def is_in_doubt(self) -> np.ndarray:
+        """(parts,)"""
+        return (self.support < _DECISIVE_SUPPORT) & (self.seen >= _PLAINLY_HIDDEN)
 
     def alone(self) -> Answer:
         return Answer(self.points, _with_means([log_odds(self.support), log_odds(self.seen) / 2]))

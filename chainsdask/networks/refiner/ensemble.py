@@ -48,13 +48,13 @@ class Ensemble:
         alignments = itertools.cycle(reversed(fits))
         return [best, *(sight(network, image, self.template, one, crowd) for network, one in zip(others, alignments))]
 
-    def resized(self, image: np.ndarray, sightings: Sequence[Sighting], crowd: Crowd | None = None) -> list[Sighting]:
+    def resized(self, image: np.ndarray, sightings: Sequence[Sighting]) -> list[Sighting]:
         """The sightings, after each network's of a smaller and of a larger crop. They err otherwise, and so help."""
         last = sightings[-1]
         alignments = itertools.cycle(reversed(self.template.fits(last.points, last.trust)))
         return [
             *(
-                sight(network, image, self.template, alignment._replace(factor=size * alignment.factor), crowd)
+                sight(network, image, self.template, alignment._replace(factor=size * alignment.factor), None)
                 for network, alignment in zip(self._networks, alignments)
                 for size in _OTHER_SIZES
             ),

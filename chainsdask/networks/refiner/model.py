@@ -19,8 +19,6 @@ _IN_VIEW = 0.5
 # Of each cue, in a curve that has not been fitted.
 _USUAL_SLOPE = 0.3
 _BLENDED_CUES = 8
-# The networks leave no doubt of a part if this much of their maps is at one place, or if it is this surely hidden.
-_DECISIVE_SUPPORT, _PLAINLY_HIDDEN = 0.8, 0.2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,15 +55,17 @@ class Refiner:
         """The rough pose must have some finite point."""
         return self.ensemble.sightings(image, self.model.template.fit(*rough))
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it can answer without the first stage."""
+        return self.model.scoring.own_curve is not None
+
     def is_decisive(self, sightings: Sequence[Sighting]) -> bool:
         """Whether the networks leave the first stage nothing to decide."""
-        if self.model.scoring.own_curve is None:
-            return False
-        consensus = Consensus.of(sightings, self.model.scoring.blend)
-        return bool(((consensus.support >= _DECISIVE_SUPPORT) | (consensus.seen < _PLAINLY_HIDDEN)).all())
+        return self.stands_alone and not Consensus.of(sightings, self.model.scoring.blend).is_in_doubt.any()
 
     def answer(self, rough: Pose | None, sightings: Sequence[Sighting]) -> Pose:
-        """With no `rough` pose from the first stage, the sightings must have been decisive."""
+        """It may be given no `rough` pose from the first stage if it `stands_alone`."""
         scoring = self.model.scoring
         if rough is None:
             assert scoring.own_curve is not None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import cv2
@@ -20,8 +21,8 @@ PEAK_RADIUS = 9.0
 _LEAST_REMAINDER = 0.3
 # In lengths: how far off a rough pose's parts are. Less gives a neighbour's rough pose more say against a map.
 _ROUGH_SPREAD = 0.14
-# In log odds: the most say that it has.
-_MOST_DISOWNING = 10.0
+# The most say that it has.
+_MOST_ODDS_AGAINST = 22_000.0
 # In grey levels: it is added to a crop's contrast.
 _FLAT = 8.0
 # Below a map's peak. Lower ones would give subnormal floats, which are slow.
@@ -82,7 +83,9 @@ class Sighting:
 
     def without(self, part: int, place: np.ndarray) -> "Sighting":
         """Given that the part is not at this place in the image."""
-        (squared,) = _squared_distances(self.template.view(self.alignment).from_image(place[None]), self.maps.shape)
+        x, y = self.template.view(self.alignment).from_image(place)
+        _, rows, columns = self.maps.shape
+        squared = (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2
         maps = self.maps.copy()
         maps[part] = np.where(squared <= PEAK_RADIUS**2, 0, maps[part] + 1e-20)
         maps[part] /= max(maps[part].sum(), _LEAST_REMAINDER)
@@ -111,12 +114,6 @@ def _near(maps: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return shares, means
 
 
-def _squared_distances(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    x, y = places.T[..., None, None].astype(np.float32)
-    _, rows, columns = shape
-    return (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2
-
-
 class Crowd(NamedTuple):
     """Rough poses, in the image, of a subject and of its neighbours."""
 
@@ -125,17 +122,39 @@ class Crowd(NamedTuple):
     neighbours: np.ndarray
     """(n, parts, 2), with n above 0. Each is there twice if its left and right parts look alike."""
 
-    def ownership(self, view: View, shape: tuple[int, ...], spread: float) -> np.ndarray:
-        """(parts, rows, columns): the chance that a part that shows at a cell of the view's maps is the subject's own.
+    def discount(self, maps: np.ndarray, view: View, spread: float) -> None:
+        """Multiply each cell of the view's maps by the chance that a part that shows there is the subject's own.
 
         Each animal's part is normal about its rough place, with this `spread` in the view's pixels.
         """
-        own = _squared_distances(view.from_image(self.own), shape)
-        others = functools.reduce(
-            np.minimum, (_squared_distances(view.from_image(one), shape) for one in self.neighbours)
-        )
-        log_odds_against = np.minimum((own - others) / (2 * spread**2), _MOST_DISOWNING)
-        return 1 / (1 + np.exp(log_odds_against))
+        _discount(maps, view.from_image(self.own), view.from_image(self.neighbours), spread)
+
+    def contests(self, points: np.ndarray, reach: float) -> np.ndarray:
+        """(parts,) which of the subject's (parts, 2) places have any part of a neighbour within `reach` pixels."""
+        gaps = points[:, None] - self.neighbours.reshape(-1, 2)
+        return (gaps**2).sum(-1).min(1) < reach**2
+
+
+@kernel
+def _discount(maps: np.ndarray, own: np.ndarray, neighbours: np.ndarray, spread: float) -> None:
+    """The odds on a neighbour are exp((|cell - own|^2 - |cell - its|^2) / 2 spread^2): a row's factor by a column's."""
+    parts, rows, columns = maps.shape
+    factors = np.empty((2, len(neighbours), max(rows, columns)))
+    odds = np.empty(columns)
+    for part in range(parts):
+        for axis in range(2):
+            for n in range(len(neighbours)):
+                for cell in range(factors.shape[2]):
+                    place = (cell + 0.5) * STRIDE - 0.5
+                    nearer = (place - own[part, axis]) ** 2 - (place - neighbours[n, part, axis]) ** 2
+                    factors[axis, n, cell] = math.exp(min(max(nearer / (2 * spread**2), -300), 300))
+        for row in range(rows):
+            odds[:] = 0
+            for n in range(len(neighbours)):
+                for column in range(columns):
+                    odds[column] = max(odds[column], factors[1, n, row] * factors[0, n, column])
+            for column in range(columns):
+                maps[part, row, column] /= 1 + min(odds[column], _MOST_ODDS_AGAINST)
 
 
 def sight(network: UNet, image: np.ndarray, template: Template, alignment: Alignment, crowd: Crowd | None) -> Sighting:
@@ -147,7 +166,7 @@ def sight(network: UNet, image: np.ndarray, template: Template, alignment: Align
     placing -= placing.max((1, 2), keepdims=True)
     maps = np.exp(np.maximum(placing, _LEAST_LOGIT, out=placing), out=placing)
     if crowd is not None:
-        maps *= crowd.ownership(view, maps.shape, _ROUGH_SPREAD * template.zoom)
+        crowd.discount(maps, view, _ROUGH_SPREAD * template.zoom)
     maps /= maps.sum((1, 2), keepdims=True)
     seeing = logits[len(order) :][order]
     return Sighting.of(template, alignment, maps, np.einsum("prc,prc->p", maps, seeing))

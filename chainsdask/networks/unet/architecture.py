@@ -1,6 +1,7 @@
 """The network, written once over the few operations that training and inference each provide."""
 
 import dataclasses
+import functools
 from typing import NamedTuple, Protocol, TypeVar
 
 import cv2
@@ -93,6 +94,7 @@ class Network(Record):
     design: Design
 
 
+@functools.lru_cache(maxsize=256)
 def cell_centres(count: int) -> np.ndarray:
     """Where a row or a column of the maps' cells lies, in the picture's pixels."""
     return (np.arange(count, dtype=np.float32) + 0.5) * STRIDE - 0.5

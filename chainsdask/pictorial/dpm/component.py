@@ -14,10 +14,12 @@ import numpy as np
 from chainsdask.core.storable import Record
 from chainsdask.features.hog import CELL, CHANNELS, mirrored
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import places_of, responses, window
+from chainsdask.pictorial.filters import places_of, responses_from, window
 
 PART_SIDE = 6
 """In the cells of the fine features."""
+ROAM = 4
+"""How far a part may stray, in those cells. Further makes every patch of fine features larger."""
 FLIP_X = np.array([-1, 1])
 """Times an (x, y) offset, gives its mirror image."""
 # Keeps every spring convex, as the distance transform needs. Less lets a part wander onto clutter.
@@ -96,16 +98,16 @@ class Component(Record):
     def best_parts(self, fine: np.ndarray, corner: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """For a (rows, columns) grid of root places: the parts' best total, and their (n, rows, columns, 2) moves.
 
-        The grid's first root has its corner at (x, y) `corner` of the `fine` features.
+        The grid's first root has its corner at (x, y) `corner` of the `fine` features, which reach `ROAM` beyond it.
         """
-        scores = responses(fine, self.parts)
-        anchors = self.anchors + corner
+        rows, columns = (2 * (length - 1 + ROAM) + 1 for length in shape)
+        scores = responses_from(fine, self.parts, self.anchors + corner - ROAM, (rows, columns))
         # Completing the square: a d^2 + b d = a (d + b / 2a)^2 - b^2 / 4a.
-        cheapest = anchors - self.linear_costs / (2 * self.quadratic_costs)
+        cheapest = ROAM - self.linear_costs / (2 * self.quadratic_costs)
         refund = np.float32((self.linear_costs**2 / (4 * self.quadratic_costs)).sum())
         best, where = distance_transform(scores, self.quadratic_costs, cheapest, shape, step=2)
-        y, x = np.divmod(where, scores.shape[2])
-        moves = np.stack([x, y], -1) - 2 * places_of(shape) - anchors[:, None, None]
+        y, x = np.divmod(where, columns)
+        moves = np.stack([x, y], -1) - 2 * places_of(shape) - ROAM
         return best.sum(0) + refund, moves
 
     def feature_vector(self, coarse: np.ndarray, fine: np.ndarray, corner: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -16,15 +16,13 @@ from chainsdask.core import boxes
 from chainsdask.features.hog import CELL, grey_of, hog
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.features.views import View
-from chainsdask.pictorial.dpm.component import Component
+from chainsdask.pictorial.dpm.component import ROAM, Component
 from chainsdask.pictorial.filters import responses, window
 
 LEAST_PREFILTER_SCORE = -1.35
 """A little beyond the SVM's margin. Lower finds more of the objects that only their parts reveal, and is slower."""
 # Parts are placed around this many roots for each `_CELLS_A_QUOTA` of a tile, and around all that score `_SURE`.
 _ROOT_QUOTA, _CELLS_A_QUOTA, _SURE = 80, 8000, -0.3
-# How far a part may stray beyond its root, in fine cells. Further makes every patch of fine features larger.
-_ROAM = 4
 # A window may hang over the border by this share of its size. More finds objects that are cut off, at a cost in time.
 _OVERHANG = 0.25
 
@@ -57,12 +55,12 @@ class FeatureTile:
         return np.hstack([corners, boxes.extents(found) / self.view.zoom])
 
     def fine_features(self, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """Features at twice the resolution, over `size` (x, y) cells from `corner`, and `_ROAM` fine cells beyond."""
+        """Features at twice the resolution, over `size` (x, y) cells from `corner`, and `ROAM` fine cells beyond."""
         # HOG drops the outermost cells, of the tile and of this patch alike.
-        first_cell = 2 * (corner + 1) - _ROAM - 1
+        first_cell = 2 * (corner + 1) - ROAM - 1
         matrix = 2 * self.view.matrix
         matrix[:, 2] += 0.5 - CELL * first_cell
-        width, height = (CELL * (2 * size + 2 * _ROAM + 2)).tolist()
+        width, height = (CELL * (2 * size + 2 * ROAM + 2)).tolist()
         return hog(self._pyramid.render(View(matrix, (width, height))))
 
 
@@ -224,9 +222,8 @@ def _with_parts(
     coarse = window(tile.features, top, left, (rows, columns))
     root_scores = responses(coarse, component.root[None])[0]
 
-    fine_left, fine_top = 2 * (corner - origin)
-    fine = window(patch, fine_top, fine_left, (2 * (rows + _ROAM), 2 * (columns + _ROAM)))
-    part_scores, moves = component.best_parts(fine, np.full(2, _ROAM), root_scores.shape)
+    part_scores, moves = component.best_parts(patch, 2 * (corner - origin) + ROAM, root_scores.shape)
 
     scores = (root_scores + part_scores)[y, x] + np.float32(component.bias)
-    return Placements(tile, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), fine, 2 * in_grid + _ROAM)
+    fine_corners = 2 * (places - origin) + ROAM
+    return Placements(tile, number, component, places, scores, moves[:, y, x].swapaxes(0, 1), patch, fine_corners)

@@ -21,6 +21,7 @@ _PAPER_CONFIG = {"colour": False, "sampling": _SAMPLING | {"step": 1}, "spacing"
 _OBJECT_CONFIG = {
     "sampling": _SAMPLING,
     "stride": 6,
+    "search_stride": 6,
     "margin": 9,
     "least_coarse_logit": -1.5,
     "least_logit": -1.0,

@@ -8,8 +8,18 @@ import pytest
 from chainsdask.core.errors import UnreadableError
 from chainsdask.core.storable import Packed, flatten
 from chainsdask.io.frames import FrameIndex, index_of, read_frames
-from chainsdask.io.video import read_video
-from tests.io.clips import FRAGMENTED, OPEN_GOP, Form, damaged, numbers_shown, packet_spans, read_all, shown, write_clip
+from tests.io.clips import (
+    FRAGMENTED,
+    OPEN_GOP,
+    Form,
+    damaged,
+    numbers_shown,
+    packet_spans,
+    read_all,
+    read_some,
+    shown,
+    write_clip,
+)
 from tests.support import number_shown, write_numbered
 
 
@@ -111,7 +121,7 @@ def check_damage(form, clips, seed):
     assert not changed or (not is_checkable and max(changed) - min(changed) <= 24), f"{case}: frames are patched"
     assert all(abs(index.times[number] - whole.times[number]) < 0.002 for number in pictures), f"{case}: times"
     numbers = range(seed % 30, COUNT, 1 + seed % 7)
-    some = dict(read_video(str(copy), index, numbers))
+    some = read_some(copy, index, numbers)
     assert some.keys() == pictures.keys() & numbers, f"{case}: what is lost depends on the batch"
     return len(pictures)
 

@@ -9,7 +9,7 @@ from chainsdask.core.storable import Packed, flatten
 from chainsdask.io.frames import FrameIndex, index_of, read_frame, read_frames
 from chainsdask.io.inputs import find_sources
 from chainsdask.io.video import read_video, write_video
-from tests.io.clips import FRAGMENTED, OPEN_GOP, RATE, Form, numbers_shown, read_all, shown, write_clip
+from tests.io.clips import FRAGMENTED, OPEN_GOP, RATE, Form, numbers_shown, read_all, read_some, shown, write_clip
 from tests.support import number_shown, numbered_frame, write_numbered
 
 
@@ -46,6 +46,24 @@ def test_every_column_is_read_at_any_width(tmp_path, width, pixel_format):
         expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     decoded = [one.image for one in read_frames(path, index_of(path), range(3))]
     np.testing.assert_allclose(decoded, np.array(expected, float), atol=3)
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuvj420p", "yuv444p", "gray"])
+def test_grey_frames_stay_grey_with_ffmpeg_s_own_levels_and_a_coloured_speck_is_kept(tmp_path, pixel_format):
+    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (64, 256, 3)).copy()
+    specked = ramp.copy()
+    specked[30:34, 100:104] = (255, 0, 0)
+    path = str(tmp_path / "clip.mkv")
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", RATE, options={"qp": "0"})
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 256, 64, pixel_format
+        for picture in (ramp, specked):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())
+    index = index_of(path)
+    assert [pixels.ndim for _, pixels in read_video(path, index, [0, 1])] == [2, 2 if pixel_format == "gray" else 3]
+    decoded = [one.image for one in read_frames(path, index, [0, 1])]
+    np.testing.assert_allclose(decoded, np.array(plainly_decoded(path), float), atol=1)
 
 
 def test_a_wrong_frame_count_in_the_header_is_ignored(tmp_path):
@@ -112,7 +130,7 @@ def check_clip(path, slots, rate):
     assert numbers_shown(pictures) == {number: number for number in range(len(slots))}
     np.testing.assert_allclose(index.times, np.divide(slots, rate), atol=0.002)
     for numbers in (range(23, 27), range(3, len(slots), 17)):
-        some = dict(read_video(str(path), index, numbers))
+        some = read_some(path, index, numbers)
         np.testing.assert_equal(some, {number: pictures[number] for number in numbers})
     return pictures
 

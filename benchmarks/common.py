@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+from scipy.optimize import linear_sum_assignment
 
 import chainsdask
 
@@ -24,6 +27,21 @@ def parser(description, sections=()):
 
 def model_of(options, name, labels, **how):
     return chainsdask.train(labels, options.work / name, quiet=True, **how)
+
+
+def fresh_run(options):
+    shutil.rmtree(options.work / "run", ignore_errors=True)
+    return options.work / "run"
+
+
+def errors_of(truths, found):
+    """(individuals, parts) in pixels, once the poses are paired. One that is missed is infinitely far off."""
+    errors = np.where(np.isnan(truths[..., 0]), np.nan, np.inf)
+    if len(found):
+        gaps = np.linalg.norm(truths[:, None] - np.nan_to_num(found, nan=1e6), axis=-1)
+        labelled, paired = linear_sum_assignment(np.nanmean(np.log1p(gaps), -1))
+        errors[labelled] = gaps[labelled, paired]
+    return errors
 
 
 def some_labels(labels, which, out):

@@ -1,17 +1,17 @@
 """What each stage of a model of several individuals gains, on a set's test frames."""
 
+from unittest import mock
+
 import numpy as np
-from common import model_of, parser, row, table
-from scipy.optimize import linear_sum_assignment
+from common import errors_of, model_of, parser, row, table
 
 from chainsdask.chains.individuals.neighbours import distinct
 from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.core import poses
+from chainsdask.core.method import Scan
 from chainsdask.core.sequences import evenly
 from chainsdask.io.frames import read_frame
 from chainsdask.io.labels import read_labels
-from chainsdask.networks.refiner.alignment import Pose
-from chainsdask.networks.refiner.model import Blend, combined
 from chainsdask.pipeline.clusters.tasks import call
 
 FRAMES = 60
@@ -21,26 +21,16 @@ CONTESTED = 0.2
 
 def answers(detector, image):
     """The same individuals' (n, parts, 2) poses, under each way of placing their parts."""
-    threshold = detector.model.finder.threshold
-    proposals = detector.proposals(image)
-    apart = [one for one in distinct(proposals) if one.presence >= threshold]
-    silent = [Pose(np.full_like(one.pose.points, np.nan), np.zeros_like(one.pose.scores)) for one in apart]
+    threshold = detector.finder.threshold
+    usual = detector.individuals(image, Scan())
+    with mock.patch.object(detector, "_needs_chains", return_value=True):
+        apart = [one for one in distinct(detector.proposals(image, Scan())) if one.presence >= threshold]
     return {
         "chains alone": [chosen_pose(one.chain_rows).points for one in apart],
-        "refiner alone": [combined(none, one.sightings, Blend()).points for none, one in zip(silent, apart)],
-        "both": [one.pose.points for one in apart],
-        "both, and neighbours solved together": [one.pose.points for one in detector.solved(proposals, threshold)],
+        "refiner alone": [detector.refiner.answer(None, one.sightings).points for one in apart],
+        "both, always": [one.pose.points for one in apart],
+        "the default": [one.pose.points for one in usual],
     }
-
-
-def errors_of(truths, found):
-    """(individuals, parts) in pixels, once the poses are paired. One that is missed is infinitely far off."""
-    errors = np.where(np.isnan(truths[..., 0]), np.nan, np.inf)
-    if len(found):
-        gaps = np.linalg.norm(truths[:, None] - np.nan_to_num(found, nan=1e6), axis=-1)
-        labelled, paired = linear_sum_assignment(np.nanmean(np.log1p(gaps), -1))
-        errors[labelled] = gaps[labelled, paired]
-    return errors
 
 
 def is_contested(truths, lengths):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import shutil
 import subprocess
@@ -11,10 +12,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
-from common import command, model_of, parser, row, some_labels, table
+from common import command, fresh_run, model_of, parser, row, some_labels, table
+from yardstick import CROP, small_pose_network
 
 import chainsdask
 from chainsdask.core.method import Scan
+from chainsdask.core.records import Frame
 from chainsdask.core.sequences import evenly
 from chainsdask.io.frames import index_of, read_frame, read_frames
 from chainsdask.io.labels import read_labels
@@ -22,6 +25,8 @@ from chainsdask.io.video import write_video
 from chainsdask.pictorial.tracker import Settings, Tracker
 from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.clusters.tasks import call
+
+PART_SETS = ("openfield", "treadmill", "flies", "bees")
 
 
 @contextlib.contextmanager
@@ -54,26 +59,49 @@ def peer(options, python, tool, frames, boxes=()):
     return float(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()[-1])
 
 
-def against_peers(options):
-    data, faces = options.data, options.data / "youtube-pose/faces.json"
-    mouse = model_of(options, "openfield", data / "openfield/train.json")
-    unrefined = model_of(options, "openfield-first-stage", data / "openfield/train.json", settings={"refine": False})
-    people = model_of(options, "youtube-pose", data / "youtube-pose/train.json", reference=faces)
+def through_detect(options, cluster, model, inputs, **how):
+    """The milliseconds a frame of a whole `detect` on a running cluster: counting, decoding, linking and the table."""
+    chainsdask.detect(model, inputs, fresh_run(options), frames="0:288", cluster=cluster, quiet=True, **how)
+    start = time.perf_counter()
+    run = chainsdask.detect(model, inputs, fresh_run(options), cluster=cluster, quiet=True, **how)
+    return (time.perf_counter() - start) / run.frames * 1e3
+
+
+def against_mediapipe(options):
+    data = options.data
+    mouse, rat, flies, bees = (model_of(options, name, data / name / "train.json") for name in PART_SETS)
+    people = model_of(options, "youtube-pose-reference-face", data / "youtube-pose/train.json", reference="face")
+    shots = [read_frame(frame) for frame in list(read_labels([data / "youtube-pose/test.json"]).frames)[::5]]
+    video = next(data.glob("openfield/videos/*.mp4"))
+    jobs = {
+        "one mouse, openfield's video": (mouse, video, {}),
+        "the same with --no-link": (mouse, video, {"link": False}),
+        "two flies, pair.mp4": (flies, data / "flies/pair.mp4", {}),
+        "a dozen bees, 1280 x 720 stills": (bees, [data / "bees/train.json", data / "bees/test.json"], {}),
+        "a rat in new recordings, stills": (rat, data / "treadmill/test.json", {}),
+        "people with --reference face, stills": (people, data / "youtube-pose/test.json", {}),
+    }
+    network, parameters = small_pose_network()
+    with one_core(), Cluster(options.work, workers=1) as cluster:
+        pose = peer(options, options.mediapipe, "mediapipe", shots)
+        small = milliseconds(network, [np.ones(CROP, np.float32)] * 100)
+        table("work", "ms a frame", f"share of MediaPipe's {pose:.1f}", f"of {small:.1f} for {parameters:,} parameters")
+        for work, (model, inputs, how) in jobs.items():
+            ours = through_detect(options, cluster, model, inputs, **how)
+            row(work, ours, ours / pose, ours / small)
+
+
+def against_dlib(options):
+    data = options.data
     finders = {
-        name: model_of(
-            options, f"pedestrians-{name}", data / "pedestrians/train.json", method=method, settings=settings
-        )
+        name: model_of(options, name, data / "pedestrians/train.json", method=method, settings=settings)
         for name, method, settings in (
-            ("hog", "hog", {}),
-            ("dpm-2", "dpm", {"components": 2}),
-            ("chains", "chains", {}),
+            ("pedestrians-method-hog", "hog", {}),
+            ("pedestrians-method-dpm", "dpm", {}),
+            ("pedestrians-method-dpm-components-2", "dpm", {"components": 2}),
+            ("pedestrians", "chains", {}),
         )
     }
-    video, boxed = str(next(data.glob("openfield/videos/*.mp4"))), read_labels([faces]).frames
-    shots = [
-        (read_frame(frame), np.array([boxed[frame][0].box]))
-        for frame in list(read_labels([data / "youtube-pose/test.json"]).frames)[::5]
-    ]
     street = read_labels([data / "pedestrians/TUD-Campus/gt.txt"]).frames
     scenes = [read_frame(frame) for frame in list(street)[:31]]
     first = np.array([one.box for one in next(iter(street.values()))])
@@ -83,37 +111,10 @@ def against_peers(options):
         row(work, ours, name, theirs, ours / theirs)
 
     with one_core():
-        pose = peer(options, options.mediapipe, "mediapipe", [image for image, _ in shots])
-        index = index_of(video)
-        for work, model in (("parts, openfield video, with decoding", mouse), ("the same, refine=no", unrefined)):
-            decoded = read_frames(video, index, range(index.count))
-            ours = milliseconds(lambda one, m=model: m.rows(one.image, None, Scan()), decoded)
-            compare(work, ours, "MediaPipe", pose)
-        compare(
-            "parts from a given face, youtube-pose",
-            milliseconds(lambda shot: people.rows(*shot, Scan()), shots),
-            "MediaPipe",
-            pose,
-        )
         scan = peer(options, options.dlib, "fhog", scenes, first)
         for name, model in finders.items():
-            # dlib starts from the image's own size, so the same pyramid starts where the window does.
-            window = model.chosen.get("window") or 80
-            like = Scan(1.2, 8 if name != "chains" else None, (window, 1e4))
-            compare(
-                f"{name}, 640 x 480, step 1.2, objects from {window} px",
-                milliseconds(lambda image, m=model, s=like: m.rows(image, None, s), scenes),
-                "dlib FHOG",
-                scan,
-            )
-            zoom = 80 / model.chosen["least_size"]
-            enlarged = [cv2.resize(image, None, fx=zoom, fy=zoom) for image in scenes]
-            compare(
-                f"{name}, its own range, from {model.chosen['least_size']:.0f} px",
-                milliseconds(lambda image, m=model: m.rows(image, None, Scan()), scenes),
-                "dlib FHOG, enlarged to match",
-                peer(options, options.dlib, "fhog", enlarged, first * zoom),
-            )
+            ours = milliseconds(lambda image, m=model: m.rows(image, None, Scan()), scenes)
+            compare(f"{name}, 640 x 480, objects from {model.chosen['least_size']:.0f} px", ours, "dlib FHOG", scan)
         tracker = Tracker.start(scenes[0], first, np.arange(len(first)), Settings())
         compare(
             f"tracker, {len(first)} objects",
@@ -186,19 +187,53 @@ def interfaces(options):
 
 
 def large_inputs(options):
-    mouse, run = model_of(options, "openfield", options.data / "openfield/train.json"), options.work / "run"
-    video = str(next(options.data.glob("openfield/videos/*.mp4")))
-    frames = (padded(one.image, 1920, 1080) for one in read_frames(video, index_of(video), range(600)))
-    write_video(options.work / "1080p.mp4", frames, 30, (1920, 1080))
-    table("command", "seconds", "driver MB", "worker MB")
+    """Through the command, with its start-up, on both cores."""
+    data, work = options.data, options.work
+    mouse, flies, legs = (
+        model_of(options, name, data / name / "train.json") for name in ("openfield", "flies", "fly-legs")
+    )
+    video, pair = str(next(data.glob("openfield/videos/*.mp4"))), str(data / "flies/pair.mp4")
+
+    def filmed(name, source, count, changed):
+        frames = (changed(one.image) for one in read_frames(source, index_of(source), range(count)))
+        first = next(frames)
+        write_video(work / name, itertools.chain([first], frames), 30, first.shape[1::-1])
+        return work / name
+
+    empty = np.median([one.image for one in read_frames(video, index_of(video), range(0, 2000, 100))], 0)
+    middle = np.nanmean(flies.predict(read_frame(Frame(pair)))[["x", "y"]], 0).astype(int)[::-1]
+    around_the_pair = tuple(slice(max(place - 170, 0), place + 170) for place in middle)
+    cv2.imwrite(work / "one.png", read_frame(Frame(video)))
+    jobs = {
+        "one image of a mouse": (mouse, work / "one.png"),
+        "its 2,330 frames of 640 x 480": (mouse, video),
+        "600 of its empty arena": (mouse, filmed("empty.mp4", video, 600, lambda _: empty.astype(np.uint8))),
+        "300 padded to 4K": (mouse, filmed("4k.mp4", video, 300, lambda image: padded(image, 3840, 2160))),
+        "1,100 of two flies with 24 parts": (legs, data / "fly-legs/pair.mp4"),
+        "100 of 50 flies": (
+            flies,
+            filmed("50.mp4", pair, 100, lambda image: np.tile(image[around_the_pair], (5, 5, 1))),
+        ),
+    }
+    table("input", "detect, s", "driver MB", "worker MB", "measure, s", "report, s", "export --format dlc, s")
     row("--help", *command("--help"))
-    for name, source in (("2,330 frames of 640 x 480", video), ("600 frames of 1080p", options.work / "1080p.mp4")):
-        shutil.rmtree(run, ignore_errors=True)
-        row(f"detect, {name}", *command("detect", mouse.path, source, "--out", run, "--quiet"))
+    for name, (model, source) in jobs.items():
+        run = fresh_run(options)
+        cells = [*command("detect", model.path, source, "--out", run, "--quiet")]
+        if Path(source).suffix == ".mp4":
+            cells += [command("measure", run, "--out", run / "measures", "--quiet")[0], command("report", run)[0]]
+            cells.append(command("export", run, "--format", "dlc", "--out", run / "poses", "--quiet")[0])
+        row(name, *cells)
 
 
 if __name__ == "__main__":
-    sections = {"peers": against_peers, "network": against_deeplabcut, "interfaces": interfaces, "large": large_inputs}
+    sections = {
+        "mediapipe": against_mediapipe,
+        "dlib": against_dlib,
+        "network": against_deeplabcut,
+        "interfaces": interfaces,
+        "large": large_inputs,
+    }
     words = parser(__doc__, list(sections))
     words.add_argument("--mediapipe", help="a Python that has mediapipe")
     words.add_argument("--dlib", help="a Python that has dlib and opencv-contrib-python-headless 4")

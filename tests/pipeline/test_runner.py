@@ -5,6 +5,7 @@ from pathlib import Path
 
 from chainsdask.core import jit
 from chainsdask.core.storable import Record
+from chainsdask.pipeline.clusters.cluster import Cluster
 from chainsdask.pipeline.progress import Progress
 from chainsdask.pipeline.runner import StoredRunner
 from chainsdask.pipeline.session import Session
@@ -25,7 +26,7 @@ def count_warm_ups(folder) -> Seen:
     return Seen(len(os.listdir(folder)))
 
 
-def test_compiling_starts_early_is_waited_for_and_is_done_once(where, tmp_path, monkeypatch):
+def test_compiling_starts_early_is_waited_for_and_is_done_once(tmp_path, monkeypatch):
     (tmp_path / "warm").mkdir()
     monkeypatch.setenv("WARM_UPS", str(tmp_path / "warm"))
     monkeypatch.setattr(jit, "compiled_mark", lambda name: tmp_path / "mark")
@@ -33,7 +34,7 @@ def test_compiling_starts_early_is_waited_for_and_is_done_once(where, tmp_path, 
         (tmp_path / attempt).mkdir()
         with (
             Progress("train", None, True) as progress,
-            StoredRunner(Session(tmp_path / attempt, progress, where["cluster"])) as runner,
+            StoredRunner(Session(tmp_path / attempt, progress, Cluster(tmp_path, workers=2))) as runner,
         ):
             runner.compile_meanwhile(count_warm_ups)
             (seen,) = runner.map("count", count_warm_ups, [(tmp_path / "warm",)])

@@ -40,12 +40,12 @@ class Cascade(NamedTuple):
         # A stump has two unused links, its feature's number, and 256 bits for the codes that take its first value.
         stumps = numbers("internalNodes").astype("<i4")
         takes_first = np.unpackbits(stumps[:, 3:].copy().view(np.uint8), axis=1, bitorder="little")
-        first, second = numbers("leafValues").T[..., None]
+        leaves = numbers("leafValues").astype(np.float32)
         counts = [len(stage) for stage in root.iter("weakClassifiers")]
         return cls(
             side=int(numbers("width").item()),
             blocks=numbers("rect").astype(np.int64)[stumps[:, 2]],
-            values=np.where(takes_first, first, second).astype(np.float32),
+            values=np.where(takes_first, leaves[:, :1], leaves[:, 1:]),
             stage_ends=np.cumsum(counts),
             thresholds=numbers("stageThreshold").ravel().astype(np.float32),
         )
@@ -56,7 +56,7 @@ class Cascade(NamedTuple):
         sums = cv2.integral(grey)
         left, top, width, height = self.blocks.T[..., None, None]
         grid = np.arange(4)
-        offsets = ((top + height * grid[:, None]) * sums.shape[1] + left + width * grid).astype(np.uint32)
+        offsets = np.array((top + height * grid[:, None]) * sums.shape[1] + left + width * grid, np.uint32)
         passed = np.full((rows, columns), -1, np.int8)
         _scan(sums, offsets.reshape(-1, 16), self.values, self.stage_ends, self.thresholds, passed)
         return np.argwhere(passed == len(self.thresholds))[:, ::-1]

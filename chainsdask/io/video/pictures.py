@@ -1,5 +1,6 @@
 """FFmpeg's frames as upright pictures."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,8 +17,7 @@ from chainsdask.io.video.ffmpeg import PYAV_VERSION
 
 _FULL_WHITE = 2**16 - 1
 _LUMA_FIRST = {"gray", *(f"{kind}{chroma}p" for kind in ("yuv", "yuvj") for chroma in (420, 422, 444))}
-# Video's levels, unless it says that it uses the whole range.
-_VIDEO_BLACK, _VIDEO_WHITE, _NO_COLOUR = 16, 235, 128
+_NO_COLOUR = 128
 # From version 17, PyAV converts on every core unless it is told not to. Before that, it has no such option.
 _ONE_THREAD = {"threads": 1} if PYAV_VERSION >= 17 else {}
 
@@ -58,26 +58,25 @@ def white_of_video(path: str, table: PacketTable) -> float | None:
 
 def _byte_pixels(converter: Any, frame: Any) -> np.ndarray:
     """(height, width, 3) or (height, width) uint8."""
-    if (grey := _grey_pixels(frame)) is not None:
-        return grey
     # FFmpeg fills planes 16 columns at a time, and leaves a short remainder unwritten.
     if frame.width % 16:
         return converter.reformat(frame, format="rgb24", **_ONE_THREAD).to_ndarray()
+    if frame.format.name in _LUMA_FIRST:
+        luma, *chroma = (_plane_pixels(plane, np.uint8) for plane in frame.planes)
+        # Most lab cameras see no colour, and converting takes longer than decoding.
+        if all(plane[0, 0] == _NO_COLOUR and plane.min() == plane.max() for plane in chroma):
+            return cv2.LUT(luma, _grey_levels(frame.format.name, frame.color_range, frame.colorspace))
     return _interleaved(converter.reformat(frame, format="gbrp", **_ONE_THREAD), np.uint8)
 
 
-def _grey_pixels(frame: Any) -> np.ndarray | None:
-    """The luma of a frame that has no colour, as most lab cameras' have not. Converting it costs more than decoding."""
-    name = frame.format.name
-    if name not in _LUMA_FIRST:
-        return None
-    luma, *chroma = (_plane_pixels(plane, np.uint8) for plane in frame.planes)
-    if not all(plane[0, 0] == _NO_COLOUR and plane.min() == plane.max() for plane in chroma):
-        return None
-    if name == "gray" or name.startswith("yuvj") or frame.color_range == av.video.reformatter.ColorRange.JPEG:
-        return luma.copy()
-    gain = 255 / (_VIDEO_WHITE - _VIDEO_BLACK)
-    return cv2.addWeighted(luma, gain, luma, 0, -gain * _VIDEO_BLACK)
+@functools.cache
+def _grey_levels(pixel_format: str, color_range: int, colorspace: int) -> np.ndarray:
+    """(256,) what FFmpeg makes of each luma with no colour, so that a frame's pixels are the same either way."""
+    ramp = av.VideoFrame(256, 16, pixel_format)
+    ramp.color_range, ramp.colorspace = color_range, colorspace
+    for number, plane in enumerate(ramp.planes):
+        _plane_pixels(plane, np.uint8)[:] = _NO_COLOUR if number else np.arange(256)
+    return _plane_pixels(ramp.reformat(format="gbrp", **_ONE_THREAD).planes[0], np.uint8)[0].copy()
 
 
 def _deep_pixels(converter: Any, frame: Any) -> np.ndarray:

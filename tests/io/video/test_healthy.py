@@ -50,20 +50,20 @@ def test_every_column_is_read_at_any_width(tmp_path, width, pixel_format):
 
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "yuvj420p", "yuv444p", "gray"])
 def test_grey_frames_stay_grey_with_ffmpeg_s_own_levels_and_a_coloured_speck_is_kept(tmp_path, pixel_format):
-    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (64, 256, 3)).copy()
-    specked = ramp.copy()
+    ramp = np.tile(np.arange(256, dtype=np.uint8), (64, 1))
+    specked = np.dstack([ramp] * 3)
     specked[30:34, 100:104] = (255, 0, 0)
     path = str(tmp_path / "clip.mkv")
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", RATE, options={"qp": "0"})
         stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 256, 64, pixel_format
-        for picture in (ramp, specked):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        for picture, kind in ((ramp, "gray"), (specked, "rgb24")):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format=kind)))
         container.mux(stream.encode())
     index = index_of(path)
     assert [pixels.ndim for _, pixels in read_video(path, index, [0, 1])] == [2, 2 if pixel_format == "gray" else 3]
     decoded = [one.image for one in read_frames(path, index, [0, 1])]
-    np.testing.assert_allclose(decoded, np.array(plainly_decoded(path), float), atol=1)
+    np.testing.assert_array_equal(decoded, plainly_decoded(path))
 
 
 def test_a_wrong_frame_count_in_the_header_is_ignored(tmp_path):

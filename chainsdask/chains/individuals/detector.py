@@ -61,7 +61,8 @@ class IndividualsDetector(PartDetector):
         # A fainter centre could only make up a number.
         least_score = 0 if scan.individuals else SURE_CENTRE * self.finder.threshold
         starts = self._centroids.poses(image, MOST_INDIVIDUALS, regions)
-        for start, crowd in zip(starts, crowds([*starts, *(one.as_start for one in known)], self.finder.crop)):
+        everyone = [*starts, *(one.as_start(self.finder.crop) for one in known)]
+        for start, crowd in zip(starts, crowds(everyone, self.finder.crop)):
             if start.scores[0] < least_score or not is_new(alignment := self.finder.crop.fit(*start)):
                 continue
             sightings: list[Sighting] = []

@@ -1,5 +1,8 @@
 """Following several individuals through a stretch of video, from their poses in the last frame."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from chainsdask.chains.individuals.detector import IndividualsDetector, rows_of
@@ -7,6 +10,7 @@ from chainsdask.chains.individuals.neighbours import crowds
 from chainsdask.chains.individuals.proposals import Proposal
 from chainsdask.core.method import Scan
 from chainsdask.features.changes import ChangeMap
+from chainsdask.networks.refiner.sighting import Crowd
 
 # All in lengths. How far an animal's centre may be from where it was, or from the nearest change in the picture.
 _REACH = 0.4
@@ -15,9 +19,9 @@ _BODY_MARGIN = 0.2
 # Animals whose centres are closer than this are found afresh, since one's crop could slide onto the other.
 _TOO_CLOSE = 0.5
 # So is one whose centre has moved further than this, since its old pose is then a poor guide to whose parts are whose.
-_LONGEST_STEP = 0.2
+_LONGEST_STEP = 0.1
 # And one whose presence is less than this.
-_LEAST_PRESENCE = 0.6
+_CLEAR_PRESENCE = 0.6
 
 
 class IndividualsFollower:
@@ -27,6 +31,9 @@ class IndividualsFollower:
         self._detector = detector
         self._changes: ChangeMap | None = None
         self._last: list[Proposal] = []
+        self._most = 0
+        self._lost: list[np.ndarray] = []
+        """While fewer than the most are found: where some vanished. They may come to light with little change."""
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         detector = self._detector
@@ -34,32 +41,52 @@ class IndividualsFollower:
             self._changes = ChangeMap(image, detector.finder.centroids.usual_length)
             proposals = detector.proposals(image, scan)
         else:
-            pairs = list(zip(self._last, self._followed(image, scan.candidates)))
-            proposals = [now for _, now in pairs if now]
-            bodies = [np.vstack([before.pose.points, now.pose.points]) for before, now in pairs if now]
-            lost = np.reshape([before.alignment.centre for before, now in pairs if not now], (-1, 2))
-            regions = self._changes.regions(image, lost, _REACH, bodies, _BODY_MARGIN)
-            if len(regions):
-                proposals = detector.proposals(image, scan, regions, proposals)
-        self._last = detector.solved(proposals, detector.finder.threshold, scan.individuals or 0)
-        return rows_of(self._last, scan)
+            proposals = self._proposals(image, scan, self._changes)
+        found = detector.solved(proposals, detector.finder.threshold, scan.individuals or 0)
+        self._most = max(self._most, len(found))
+        places = [*self._lost, *(one.alignment.centre for one in self._last)] if len(found) < self._most else []
+        self._lost = [place for place in places if not _count_near(place, found, _BODY_MARGIN)]
+        self._last = found
+        return rows_of(found, scan)
 
-    def _followed(self, image: np.ndarray, candidates: int) -> list[Proposal | None]:
-        """Each of the last frame's individuals in this one, or None if it must be sought afresh."""
-        detector = self._detector
-        followed: list[Proposal | None] = [None] * len(self._last)
-        if detector.refiner is None:
-            return followed
-        centres = np.reshape([one.alignment.centre for one in self._last], (-1, 2))
-        neighbours = crowds([one.as_start for one in self._last], detector.finder.crop)
-        for number, (last, crowd) in enumerate(zip(self._last, neighbours)):
-            length = last.alignment.length
-            is_close = np.linalg.norm(centres - centres[number], axis=1) < _TOO_CLOSE * length
-            if is_close.sum() > 1 or last.presence < _LEAST_PRESENCE:
-                continue
-            sightings = detector.refiner.ensemble.sightings(image, last.alignment, crowd=crowd)
-            alignment = sightings[-1].realigned()
-            is_there = min(one.presence for one in sightings) >= _LEAST_PRESENCE
-            if is_there and np.linalg.norm(alignment.centre - centres[number]) < _LONGEST_STEP * length:
-                followed[number] = detector.proposal(image, last.centre_score, alignment, sightings, crowd, candidates)
-        return followed
+    def _proposals(self, image: np.ndarray, scan: Scan, changes: ChangeMap) -> list[Proposal]:
+        clear: list[Proposal] = []
+        doubtful: list[Proposal] = []
+        bodies = []
+        places = list(self._lost)
+        template = self._detector.finder.crop
+        for last, crowd in zip(self._last, crowds([one.as_start(template) for one in self._last], template)):
+            now = self._followed(image, last, crowd, scan)
+            is_apart = _count_near(last.alignment.centre, self._last, _TOO_CLOSE) == 1
+            if (
+                now
+                and now.presence >= _CLEAR_PRESENCE
+                and is_apart
+                and _count_near(last.alignment.centre, [now], _LONGEST_STEP)
+            ):
+                clear.append(now)
+                bodies.append(np.vstack([last.pose.points, now.pose.points]))
+            else:
+                doubtful += [now] if now else []
+                places.append(last.alignment.centre)
+        regions = changes.regions(image, np.reshape(places, (-1, 2)), _REACH, bodies, _BODY_MARGIN)
+        if not len(regions):
+            return clear
+        proposals = self._detector.proposals(image, scan, regions, clear)
+        # Where the centroid network misses an animal, as it may beside another, its followed pose stands.
+        found = [one for one in proposals if one.presence >= self._detector.finder.threshold]
+        return proposals + [one for one in doubtful if not _count_near(one.alignment.centre, found, _REACH)]
+
+    def _followed(self, image: np.ndarray, last: Proposal, crowd: Crowd | None, scan: Scan) -> Proposal | None:
+        """One of the last frame's individuals in this frame. None if it has gone far, or there is no refiner."""
+        if (refiner := self._detector.refiner) is None:
+            return None
+        sightings = refiner.ensemble.sightings(image, last.alignment, crowd=crowd)
+        alignment = sightings[-1].realigned()
+        if math.dist(alignment.centre, last.alignment.centre) > _REACH * last.alignment.length:
+            return None
+        return self._detector.proposal(image, last.centre_score, alignment, sightings, crowd, scan.candidates)
+
+
+def _count_near(place: np.ndarray, individuals: Sequence[Proposal], lengths: float) -> int:
+    return sum(math.dist(place, one.alignment.centre) < lengths * one.alignment.length for one in individuals)

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsdask.chains.keypoints.rows import chosen_pose, with_answer
 from chainsdask.core.records import points_of
-from chainsdask.networks.refiner.alignment import Alignment, Pose
+from chainsdask.networks.refiner.alignment import Alignment, Pose, Template
 from chainsdask.networks.refiner.model import Refiner
 from chainsdask.networks.refiner.sighting import Sighting
 
@@ -55,10 +55,9 @@ class Proposal:
         seen = np.mean([one.presence for one in self.sightings]) if self.sightings else 1.0
         return float(seen * min(self.centre_score / SURE_CENTRE, 1))
 
-    @property
-    def as_start(self) -> Pose:
-        """As the centroid network would give it."""
-        return Pose(np.nan_to_num(self.pose.points), np.full(len(self.rows), self.centre_score))
+    def as_start(self, template: Template) -> Pose:
+        """The usual pose, where it lies. Its own would keep a leg that it had wrongly taken, from frame to frame."""
+        return Pose(template.placed(self.alignment), np.full(len(self.rows), self.centre_score))
 
     def without(self, part: int, place: np.ndarray, refiner: Refiner | None) -> "Proposal":
         """Given that what lies at this place is not its part."""

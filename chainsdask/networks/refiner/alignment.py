@@ -121,6 +121,11 @@ class Template(Record):
             pose = -pose[list(self.flip_order)].conj()
         return (pose - alignment.shift) / alignment.factor
 
+    def placed(self, alignment: Alignment) -> np.ndarray:
+        """(parts, 2) the usual pose in the image."""
+        in_crop = (self.points - self.corner) * self.zoom
+        return self.view(alignment).to_image(in_crop)[self.order(alignment)]
+
     def view(self, alignment: Alignment) -> View:
         """The crop. If the alignment is flipped, its parts are in `flip_order`."""
         gain = self.zoom / alignment.factor

@@ -57,13 +57,7 @@ class IndividualsFollower:
         template = self._detector.finder.crop
         for last, crowd in zip(self._last, crowds([one.as_start(template) for one in self._last], template)):
             now = self._followed(image, last, crowd, scan)
-            is_apart = _count_near(last.alignment.centre, self._last, _TOO_CLOSE) == 1
-            if (
-                now
-                and now.presence >= _CLEAR_PRESENCE
-                and is_apart
-                and _count_near(last.alignment.centre, [now], _LONGEST_STEP)
-            ):
+            if now and self._is_clear(last, now):
                 clear.append(now)
                 bodies.append(np.vstack([last.pose.points, now.pose.points]))
             else:
@@ -76,6 +70,13 @@ class IndividualsFollower:
         # Where the centroid network misses an animal, as it may beside another, its followed pose stands.
         found = [one for one in proposals if one.presence >= self._detector.finder.threshold]
         return proposals + [one for one in doubtful if not _count_near(one.alignment.centre, found, _REACH)]
+
+    def _is_clear(self, last: Proposal, now: Proposal) -> bool:
+        """Whether following is enough, with no search around it."""
+        place = last.alignment.centre
+        is_apart = _count_near(place, self._last, _TOO_CLOSE) == 1
+        is_slow = math.dist(place, now.alignment.centre) < _LONGEST_STEP * now.alignment.length
+        return is_apart and is_slow and now.presence >= _CLEAR_PRESENCE
 
     def _followed(self, image: np.ndarray, last: Proposal, crowd: Crowd | None, scan: Scan) -> Proposal | None:
         """One of the last frame's individuals in this frame. None if it has gone far, or there is no refiner."""

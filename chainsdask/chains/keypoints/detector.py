@@ -62,13 +62,10 @@ class PartDetector:
         self.model = model
         self.refiner = Refiner(model.refiner) if model.refiner else None
         self._glance = None
-        # Unlike the proposer's, the chains' features may need a backbone, which is too slow to run twice.
-        if (
-            self.refiner
-            and model.proposer
-            and len(model.featurizer.extractors) == len(model.proposer.featurizer.extractors)
-        ):
-            self._glance = Glance(model, model.proposer, self.refiner)
+        if self.refiner and model.proposer:
+            # The proposer does without a backbone. If the chains have one, it is too slow to run twice.
+            has_backbone = len(model.featurizer.extractors) > len(model.proposer.featurizer.extractors)
+            self._glance = None if has_backbone else Glance(model, model.proposer, self.refiner)
 
     def detect(self, image: np.ndarray, references: np.ndarray | None, scan: Scan) -> np.ndarray:
         if references is None:

@@ -16,8 +16,8 @@ from chainsdask.networks.refiner.sighting import Sighting
 _LEAST_PRESENCE = 0.5
 # Or when its pose is doubtful, and less certain by this much than the last search left it.
 _MOST_DROP = 0.1
-# A frame whose pose is less certain than this has no subject.
-_EMPTY = 0.1
+# A pose that is less certain than this may be of no subject. Following it would miss one that enters.
+_EMPTY = 0.5
 
 
 class _Search(NamedTuple):

@@ -67,14 +67,15 @@ def test_the_face_detector_needs_no_download():
     assert np.linalg.norm(boxes.centres(found) - (112, 58), axis=1).min() < 10
 
 
-def test_the_cascade_passes_the_windows_that_scikit_image_s_does():
-    grey = cv2.resize(skimage.data.astronaut()[:256, 100:356, 1], (62, 62), interpolation=cv2.INTER_AREA)
+@pytest.mark.parametrize("side", [62, 90, 120])
+def test_the_cascade_passes_the_windows_that_scikit_image_s_does(side):
+    grey = cv2.resize(skimage.data.astronaut()[:256, 100:356, 1], (side, side), interpolation=cv2.INTER_AREA)
     theirs = skimage.feature.Cascade(skimage.data.lbp_frontal_face_cascade_filename())
     # With an overlap of more than the whole, it merges no windows.
-    windows = theirs.detect_multi_scale(grey, 2, 1, (24, 24), (25, 25), 0, intersection_score_threshold=2)
-    expected = {(window["c"], window["r"]) for window in windows}
-    found = set(map(tuple, face_cascade().corners(grey).tolist()))
-    assert len(expected) >= 3 and len(found & expected) >= 0.75 * len(found | expected)
+    windows = theirs.detect_multi_scale(grey, 1.15, 1, (24, 24), (54, 54), 0, intersection_score_threshold=2)
+    expected = {(window["c"], window["r"], window["width"], window["height"]) for window in windows}
+    found = set(map(tuple, face_cascade().windows(grey, 1.15 ** np.arange(6)).tolist()))
+    assert len(expected) >= 3 and found == expected
 
 
 def test_people_are_found_from_their_faces(where, tmp_path, rng):

@@ -34,7 +34,8 @@ def test_ranks_are_not_exported_as_individuals(project, where, tmp_path):
 
 def test_mot_has_only_claims_and_no_false_identities(data, object_model, where, tmp_path):
     frames = shutil.copytree(data / "objects-test", tmp_path / "street-2.5/img1")
-    run = chainsdask.detect(object_model, frames, tmp_path / "run", frames="3:9", **where)
+    # A finer search than usual also has faint candidates.
+    run = chainsdask.detect(object_model, frames, tmp_path / "run", frames="3:9", stride=3, **where)
     (path,) = chainsdask.export(run.path, "mot", tmp_path / "mot", **where)
     table = run.table()
     claims = table[table["score"] >= object_model.threshold]

@@ -75,13 +75,14 @@ def pair(tmp_path_factory, in_this_process):
 def true_poses(monkeypatch):
     """A model finds the true poses of the frame whose number the image shows, in an order that changes."""
 
-    def rows(_model, image, _references, _scan):
+    def rows(_model, image, _references, _scan, _follower):
         number = number_shown(image[-40:, :96])
         bodies = [life[number] for life in LIVES if life[number]][:: 1 if number % 3 else -1]
         poses = [point_rows(i, body.pose, np.full(5, 0.9), LENGTH / 10) for i, body in enumerate(bodies)]
         return np.concatenate(poses) if poses else no_guess(5)
 
     monkeypatch.setattr(Model, "rows", rows)
+    monkeypatch.setattr(Model, "follower", lambda _model: None)
 
 
 def backs(run, name):

@@ -30,6 +30,7 @@ def in_this_process(monkeypatch):
 
     monkeypatch.setattr(Cluster, "run", run)
     monkeypatch.setattr(planning, "_FEWEST_FRAMES", 4)
+    monkeypatch.setattr(planning, "STRETCH", 4)
 
 
 def write_clip(path, seed):

@@ -33,6 +33,7 @@ def test_linking_carries_references_however_the_video_is_split(chains_model, whe
     expected = scene.poses[0] + np.array([[(n // 4, 0)] for n in range(60)])
     np.testing.assert_allclose(whole.table()[["x", "y"]], expected.reshape(-1, 2), atol=4)
     monkeypatch.setattr(planning, "_FEWEST_FRAMES", 20)
+    monkeypatch.setattr(planning, "STRETCH", 4)  # A model with a reference follows nothing.
     assert table_of(run("split", link=True).path) == table_of(whole.path)
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("split/sequences/*/linked/*-*/values/c.0.0")}
     assert len(written) == 3

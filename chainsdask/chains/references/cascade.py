@@ -11,11 +11,10 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 
-from chainsdask.core.jit import inlined, kernel
+from chainsdask.core.jit import kernel
 
-# Every other row and column is tried first, and the rest only beside a window that passed so many stages. Fewer miss
-# fewer windows, and take longer.
-_PROMISING_STAGES = 4
+# A threshold is the very sum that some face gave in training, so it must be reached however that is rounded.
+_ROUNDING = 1e-5
 
 
 class Cascade(NamedTuple):
@@ -47,63 +46,54 @@ class Cascade(NamedTuple):
             blocks=numbers("rect").astype(np.int64)[stumps[:, 2]],
             values=np.where(takes_first, leaves[:, :1], leaves[:, 1:]),
             stage_ends=np.cumsum(counts),
-            thresholds=numbers("stageThreshold").ravel().astype(np.float32),
+            thresholds=(numbers("stageThreshold").ravel() - _ROUNDING).astype(np.float32),
         )
 
-    def corners(self, grey: np.ndarray) -> np.ndarray:
-        """(n, 2) the top-left pixels of the picture's windows that pass every stage."""
-        rows, columns = (max(length - self.side + 1, 0) for length in grey.shape)
+    def windows(self, grey: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """(n, 4) boxes of the picture's windows that pass every stage, with the cascade enlarged by each scale."""
         sums = cv2.integral(grey)
-        left, top, width, height = self.blocks.T[..., None, None]
         grid = np.arange(4)
-        offsets = np.array((top + height * grid[:, None]) * sums.shape[1] + left + width * grid, np.uint32)
-        passed = np.full((rows, columns), -1, np.int8)
-        _scan(sums, offsets.reshape(-1, 16), self.values, self.stage_ends, self.thresholds, passed)
-        return np.argwhere(passed == len(self.thresholds))[:, ::-1]
-
-
-@inlined
-def _stages_passed(
-    sums: np.ndarray, start: int, offsets: np.ndarray, values: np.ndarray, ends: np.ndarray, thresholds: np.ndarray
-) -> int:
-    """For the window at `start` of the flat integral image. A stump's 16 `offsets` are its blocks' corners."""
-    origin = np.uint32(start)
-    stump = 0
-    for stage in range(len(ends)):
-        total = np.float32(0)
-        while stump < ends[stage]:
-            at = offsets[stump]
-            middle = sums[origin + at[5]] - sums[origin + at[6]] - sums[origin + at[9]] + sums[origin + at[10]]
-            code = 0
-            for k in (0, 1, 2, 6, 10, 9, 8, 4):
-                above = sums[origin + at[k]] - sums[origin + at[k + 1]]
-                below = sums[origin + at[k + 4]] - sums[origin + at[k + 5]]
-                code = 2 * code + (above - below >= middle)
-            total += values[stump, np.uint8(code)]
-            stump += 1
-        if total < thresholds[stage]:
-            return stage
-    return len(ends)
+        found = [np.zeros((0, 4))]
+        for scale in scales:
+            side, step = int(self.side * scale), round(scale)
+            left, top, width, height = (self.blocks.T[..., None, None] * scale).astype(int)
+            offsets = np.array((top + height * grid[:, None]) * sums.shape[1] + left + width * grid, np.uint32)
+            passed = np.zeros([len(range(0, length - side, step)) for length in grey.shape], bool)
+            _scan(sums, step, offsets.reshape(-1, 16), self.values, self.stage_ends, self.thresholds, passed)
+            corners = step * np.argwhere(passed)[:, ::-1]
+            found.append(np.hstack([corners, np.full(corners.shape, side)]))
+        return np.vstack(found)
 
 
 @kernel
 def _scan(
     sums: np.ndarray,
+    step: int,
     offsets: np.ndarray,
     values: np.ndarray,
     ends: np.ndarray,
     thresholds: np.ndarray,
     passed: np.ndarray,
 ) -> None:
-    """Fill in how many stages each window has `passed`. It stays at -1 for one that is not tried."""
-    rows, columns = passed.shape
+    """Mark the windows, `step` pixels apart, that have `passed`. A stump's 16 `offsets` are its blocks' corners."""
     flat = sums.reshape(-1)
-    for y in range(0, rows, 2):
-        for x in range(0, columns, 2):
-            passed[y, x] = _stages_passed(flat, y * sums.shape[1] + x, offsets, values, ends, thresholds)
-            if passed[y, x] < _PROMISING_STAGES:
-                continue
-            for v in range(max(y - 1, 0), min(y + 2, rows)):
-                for u in range(max(x - 1, 0), min(x + 2, columns)):
-                    if passed[v, u] < 0:
-                        passed[v, u] = _stages_passed(flat, v * sums.shape[1] + u, offsets, values, ends, thresholds)
+    for y in range(passed.shape[0]):
+        for x in range(passed.shape[1]):
+            origin = np.uint32(step * (y * sums.shape[1] + x))
+            stump = 0
+            for stage in range(len(ends)):
+                total = np.float32(0)
+                while stump < ends[stage]:
+                    at = offsets[stump]
+                    middle = flat[origin + at[5]] - flat[origin + at[6]] - flat[origin + at[9]] + flat[origin + at[10]]
+                    code = 0
+                    for k in (0, 1, 2, 6, 10, 9, 8, 4):
+                        above = flat[origin + at[k]] - flat[origin + at[k + 1]]
+                        below = flat[origin + at[k + 4]] - flat[origin + at[k + 5]]
+                        code = 2 * code + (above - below >= middle)
+                    total += values[stump, np.uint8(code)]
+                    stump += 1
+                if total < thresholds[stage]:
+                    break
+            else:
+                passed[y, x] = True

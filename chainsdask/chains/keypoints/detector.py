@@ -32,6 +32,8 @@ SURE_POSE = 0.7
 _OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
 # Where the refiner's presence is this much, the chains are given a second look, at the very heading and size.
 _PROMISING = 0.15
+# A pose from those tries keeps its scores if the chains are at least this certain of it.
+_SECONDED = 0.1
 # The chains bear a subject this many times larger or smaller than usual, and turned this many degrees past their own.
 _USUAL_SIZE, _USUAL_TURN = 1.5, 15.0
 # In lengths: room around the refiner's crop, for that look.
@@ -97,8 +99,14 @@ class PartDetector:
         for view in self._other_views(image, poses.median(chosen_pose(rows).points), length):
             rows = self.chain_rows(image, None, most, view)
             if not np.isnan(rows["x"]).all() and _is_sure(found := self._looked_over(image, rows, self.refiner)):
-                return found
+                return self._seconded(image, found, self.refiner)
         return first
+
+    def _seconded(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner) -> np.ndarray:
+        """With low scores if the chains see nothing there. In so many tries, the refiner may find a false pose."""
+        crop = self.crop_at(refiner.model.template.fit(*chosen_pose(rows)))
+        rows["score"] *= min(certainty(self.rows_in(crop, image, 1)["score"][:, 0]) / _SECONDED, 1)
+        return rows
 
     def _looked_over(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner, is_first: bool = False) -> np.ndarray:
         """The chains' rows, refined. If that leaves any doubt, both stages take a second look at the subject."""
@@ -112,7 +120,7 @@ class PartDetector:
             return refined
         aligned = self.rows_in(self.crop_at(alignment), image, rows.shape[1])
         if is_as_expected:
-            aligned = merged(rows, aligned, sightings[-1].peak_radius)
+            aligned = merged(rows, aligned, sightings)
         else:
             sightings = refiner.ensemble.sightings(image, alignment)
         again = with_answer(aligned, refiner.answer(chosen_pose(aligned), refiner.ensemble.resized(image, sightings)))

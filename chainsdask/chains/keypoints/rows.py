@@ -1,9 +1,13 @@
 """One subject's answer, as (parts, candidates) rows: each part's chosen candidate, and then its runners-up."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from chainsdask.core.records import no_guess, points_of
 from chainsdask.networks.refiner.alignment import Pose
+from chainsdask.networks.refiner.blending import claims
+from chainsdask.networks.refiner.sighting import Sighting
 
 
 def chosen_pose(rows: np.ndarray) -> Pose:
@@ -22,15 +26,15 @@ def with_answer(rows: np.ndarray, answer: Pose) -> np.ndarray:
     return rows
 
 
-def merged(rows: np.ndarray, other: np.ndarray, reach: float) -> np.ndarray:
-    """Of two searches by the chains. Places within `reach` pixels are averaged. Else the surer wins, at a cost."""
+def merged(rows: np.ndarray, other: np.ndarray, sightings: Sequence[Sighting]) -> np.ndarray:
+    """Of two searches by the chains. Places at one peak are averaged. Else the maps help to choose, at a cost."""
     first, second = chosen_pose(rows), chosen_pose(other)
-    agree = np.linalg.norm(first.points - second.points, axis=1) < reach
+    agree = np.linalg.norm(first.points - second.points, axis=1) < sightings[-1].peak_radius
     weights = np.array([first.scores, second.scores]) + 1e-9
     means = (weights[..., None] * [first.points, second.points]).sum(0) / weights.sum(0)[:, None]
-    surer = np.where((second.scores > first.scores)[:, None], other, rows)
+    surer = np.where((claims(second, sightings) > claims(first, sightings))[:, None], other, rows)
     points = np.where(agree[:, None], means, chosen_pose(surer).points)
-    scores = np.maximum(first.scores, second.scores)
+    scores = np.where(agree, np.maximum(first.scores, second.scores), chosen_pose(surer).scores)
     scores[~agree] *= 1 - np.minimum(first.scores, second.scores)[~agree] / 2
     surer["tolerance"] = rows["tolerance"]
     return with_answer(surer, Pose(points, scores))

@@ -109,6 +109,11 @@ def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Answer
     return Answer(refined.points + rough_shares[:, None] * steps, _with_means(signs))
 
 
+def claims(rough: Pose, sightings: Sequence[Sighting]) -> np.ndarray:
+    """(parts,) each place's own score, times the maps' support for it."""
+    return rough.scores * (np.mean([one.shares_at(rough.points) for one in sightings], 0) + _UNMAPPED_SHARE)
+
+
 def _with_means(signs: Sequence[np.ndarray]) -> np.ndarray:
     """(parts, 2 n): each of n (parts,) signs, and then its mean over the pose."""
     cues = np.array([*signs, *signs]).T

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from chainsdask.core.errors import ChainsdaskError
 from chainsdask.core.records import FrameResult
 from chainsdask.core.storable import Packed, flatten
 from chainsdask.core.version import code_digest
-from chainsdask.io.frames import read_frames
+from chainsdask.io.frames import Decoded, read_frames
 from chainsdask.pipeline.planning import Batch
 from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.pipeline.sources import CHANGED, changed_during_run
@@ -25,6 +25,7 @@ from chainsdask.store.runs import read_index
 
 _LATEST_PICTURES = 6
 _PICTURE_WIDTH = 400
+_BURST_BYTES = 12 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,7 @@ def work_through(
     faults: list[Fault] = []
     latest = None
     for member, source in enumerate(batch.sources):
-        for decoded in read_frames(source.path, read_index(run.folder, source), batch.numbers):
+        for decoded in _in_bursts(read_frames(source.path, read_index(run.folder, source), batch.numbers)):
             if source.still and changed_during_run(source):
                 faults.append(Fault(member, decoded.number, CHANGED))
             elif decoded.image is None:
@@ -83,6 +84,20 @@ def work_through(
     if latest is not None:
         _show_on_dashboard(run, batch, *latest)
     return Outcome(stored.row_count, faults)
+
+
+def _in_bursts(frames: Iterable[Decoded]) -> Iterator[Decoded]:
+    """Several are decoded before any is used, so that the decoder and the model seldom empty each other's cache."""
+    burst = []
+    size = 0
+    for frame in frames:
+        burst.append(frame)
+        size += 0 if frame.image is None else frame.image.nbytes
+        if size >= _BURST_BYTES:
+            yield from burst
+            burst = []
+            size = 0
+    yield from burst
 
 
 def _show_on_dashboard(run: RunContext, batch: Batch, image: np.ndarray, rows: np.ndarray, caption: str) -> None:

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from chainsdask.core.errors import DamagedError, UnreadableError, UsageError
 from chainsdask.core.sequences import batches
 from chainsdask.core.storable import flatten
@@ -65,6 +67,8 @@ class _Survey(NamedTuple):
     fault: str
     done: Mapping[str, int]
     """The number of rows in each batch that is done."""
+    keyframes: Sequence[int] = ()
+    """Their numbers, if they are far enough apart to matter."""
 
 
 class _DoneStill(NamedTuple):
@@ -101,7 +105,7 @@ def plan_run(
         numbers = _chosen(listed[source.path], survey.frames, wanted)
         # Tasks do without the list of batches, which grows with the video.
         bare = source._replace(frames=len(numbers), fault=survey.fault, still=False)
-        cuts = _cut(numbers, survey.seekable)
+        cuts = _cut(numbers, survey.seekable, survey.keyframes)
         planned = [Batch(f"sequences/{source.key}/{some[0]}-{some[-1]}", [bare], some) for some in cuts]
         sources.append(bare._replace(batches=[batch.name for batch in planned]))
         by_sequence.append(planned)
@@ -119,15 +123,29 @@ def _chosen(listed: Sequence[int] | None, count: int, wanted: slice) -> Sequence
     return [number for number in listed if number in allowed]
 
 
-def _cut(numbers: Sequence[int], seekable: bool) -> list[Sequence[int]]:
+def _cut(numbers: Sequence[int], seekable: bool, keyframes: Sequence[int]) -> list[Sequence[int]]:
+    """Into batches of whole stretches."""
     total = len(numbers)
     count = max(_BATCHES_A_VIDEO, math.ceil(total / _MOST_FRAMES))
     count = min(count, math.ceil(total / _FEWEST_FRAMES))
     if not seekable:
         count = min(count, _MOST_UNSEEKABLE_BATCHES)
-    even_cuts = (numbers[i * total // count] for i in range(count))
-    cuts = sorted({bisect.bisect_left(numbers, number - number % STRETCH) for number in even_cuts})
-    return [numbers[start:stop] for start, stop in itertools.pairwise([*cuts, total])]
+    starts = [numbers[i * total // count] for i in range(count)]
+    # Each batch decodes from the keyframe before it, so it starts just after one, if one is near.
+    for i in range(1, count if keyframes else 0):
+        after = bisect.bisect(keyframes, starts[i])
+        nearest = min(keyframes[max(after - 1, 0) : after + 1], key=lambda keyframe: abs(keyframe - starts[i]))
+        if abs(nearest - starts[i]) < (numbers[-1] - numbers[0]) / count / 2:
+            starts[i] = nearest + STRETCH - 1
+    cuts = sorted({total, *(bisect.bisect_left(numbers, start - start % STRETCH) for start in starts)})
+    return [numbers[start:stop] for start, stop in itertools.pairwise(cuts)]
+
+
+def _sparse_keyframes(index: FrameIndex) -> list[int]:
+    table = index.packets
+    if table is None or len(table.keyframes) * STRETCH > index.count:
+        return []
+    return np.flatnonzero(np.isin(table.packet_of_frame, table.keyframes)).tolist()
 
 
 def _survey(sources: Sequence[Source], sequences: bool, session: Session, folder: Path | None) -> dict[str, _Survey]:
@@ -157,7 +175,7 @@ def _survey_sequence(folder: Path | None, source: Source) -> _Survey | None:
     if is_stack(source.path) and index.count == 1 and not index.fault:
         return None
     if folder is None:
-        return _Survey(index.count, index.seekable, index.fault, {})
+        return _Survey(index.count, index.seekable, index.fault, {}, _sparse_keyframes(index))
     if changed_during_run(source):
         raise UnreadableError(CHANGED)
     home = folder / "sequences" / source.key
@@ -173,7 +191,7 @@ def _survey_sequence(folder: Path | None, source: Source) -> _Survey | None:
             done[f"sequences/{source.key}/{path.name}"] = batch.row_count
         else:
             shutil.rmtree(path)
-    return _Survey(index.count, index.seekable, index.fault, done)
+    return _Survey(index.count, index.seekable, index.fault, done, _sparse_keyframes(index))
 
 
 def _stored_index(folder: Path, source: Source) -> FrameIndex | None:

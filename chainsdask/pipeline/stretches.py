@@ -7,7 +7,7 @@ results do not depend on how a video was split.
 from chainsdask.core.method import Detector
 from chainsdask.pipeline.model import Model
 
-STRETCH = 32
+STRETCH = 64
 """In frames. A longer one saves more searches, and takes longer to mend a wrong pose that looks right."""
 
 

@@ -107,7 +107,7 @@ def test_a_subject_is_followed_with_few_searches_and_is_found_as_it_leaps_or_ret
     followers, followed = Followers(model), []
     for number, image in enumerate(images):
         followed.append(model.rows(image, None, Scan(), followers.at(number)))
-    assert {0, 32, 40, 50, 64} <= set(searched) and len(searched) <= 8
+    assert {0, 40, 50, 64} <= set(searched) and len(searched) <= 8
     assert np.array(followed)["score"][40:50].max() < 0.2
     errors, usual = (np.hypot(*(np.dstack([rows["x"], rows["y"]]) - poses).T) for rows in (np.array(followed), alone))
     assert np.nanmax(errors) < 4 and np.nanmean(errors) < np.nanmean(usual) + 0.2

@@ -13,8 +13,8 @@ from chainsdask.networks.refiner.model import Refiner
 
 # In lengths, from the proposed centre. Less is quicker, and is more often not enough.
 _RADIUS = 0.6
-# Features are this many times further apart than in a full search.
-_THINNING = 2
+# Features are this many times further apart than in a full search, and as many fewer for each part are searched for.
+_THINNING = 3
 # A subject that is this many times larger or smaller than usual may be only a piece of one.
 _USUAL_SIZE = 1.5
 
@@ -28,7 +28,7 @@ class Glance:
         sparse = dataclasses.replace(
             config,
             spacing=_THINNING * config.spacing,
-            searched_per_part=config.searched_per_part // _THINNING,
+            searched_per_part=config.searched_per_part // _THINNING**2,
             searched_on_body=config.searched_on_body // _THINNING**2,
         )
         self._featurizer = KeypointFeaturizer(sparse, model.featurizer.extractors)

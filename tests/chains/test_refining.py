@@ -115,7 +115,7 @@ def test_a_subject_is_followed_with_few_searches_and_is_found_as_it_leaps_or_ret
 
 def test_a_followed_video_gives_the_same_however_it_is_split(model, walk, where, tmp_path, monkeypatch):
     whole = chainsdask.detect(model, walk[0], tmp_path / "whole", frames="3:", **where).table()
-    monkeypatch.setattr(planning, "_FEWEST_FRAMES", 20)
+    monkeypatch.setattr(planning, "_FEWEST_FRAMES", 10)
     split = chainsdask.detect(model, walk[0], tmp_path / "split", frames="3:", **where).table()
     assert len(list(tmp_path.glob("split/sequences/*/*-*"))) > 1
     assert split.equals(whole)

@@ -25,7 +25,8 @@ class Trial(NamedTuple):
     def options(self):
         """As the command line has them."""
         words = [f"--{key} {value}" for key, value in (self.how or {}).items() if key != "settings"]
-        words += ["--set refine=no"] * ("settings" in (self.how or {}))
+        if "settings" in (self.how or {}):
+            words.append("--set refine=no")
         words += [name for name in (self.train, self.test) if name not in ("train.json", "test.json")]
         return " ".join(words)
 

@@ -34,8 +34,8 @@ _OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
 _PROMISING = 0.15
 # A pose from those tries keeps its scores if the chains are at least this certain of it.
 _SECONDED = 0.1
-# The chains bear a subject this many times larger or smaller than usual, and turned this many degrees past their own.
-_USUAL_SIZE, _USUAL_TURN = 1.5, 15.0
+# The chains bear a subject that is turned this many degrees past their own.
+_USUAL_TURN = 15.0
 # In lengths: room around the refiner's crop, for that look.
 _ROOM = 0.25
 
@@ -137,10 +137,9 @@ class PartDetector:
     def _is_usual(self, alignment: Alignment, template: Template) -> bool:
         """Whether the chains were trained on subjects of about this size and heading."""
         config = self.model.featurizer.config
-        _, length, _ = template.lengths
         is_turned = abs(np.angle(alignment.factor, deg=True)) > config.rotation + _USUAL_TURN
         is_mirrored = alignment.flipped and config.mirror is None and config.rotation <= 90
-        return 1 / _USUAL_SIZE < alignment.length / length < _USUAL_SIZE and not is_turned and not is_mirrored
+        return template.is_usual_size(alignment) and not is_turned and not is_mirrored
 
     def _other_views(self, image: np.ndarray, first_guess: np.ndarray, length: float) -> Iterator[View]:
         for zoom in _OTHER_ZOOMS:

@@ -13,10 +13,8 @@ from chainsdask.networks.refiner.model import Refiner
 
 # In lengths, from the proposed centre. Less is quicker, and is more often not enough.
 _RADIUS = 0.6
-# Features are this many times further apart than in a full search, and as many fewer for each part are searched for.
+# Features are this many times further apart than in a full search, and those searched for are fewer by its square.
 _THINNING = 3
-# A subject that is this many times larger or smaller than usual may be only a piece of one.
-_USUAL_SIZE = 1.5
 
 
 class Glance:
@@ -49,8 +47,8 @@ class Glance:
         sightings = refiner.ensemble.sightings(
             image, template.fit(features.to_image(estimate.pose), trust), turning=True
         )
-        is_usual = 1 / _USUAL_SIZE < sightings[-1].alignment.length / length < _USUAL_SIZE
-        if not (is_usual and refiner.is_decisive(sightings)):
+        # One of another size may be only a piece of a subject.
+        if not (template.is_usual_size(sightings[-1].alignment) and refiner.is_decisive(sightings)):
             return None
         rows = unasked(len(trust), min(most, model.params.candidates), model.tolerance)
         return with_answer(rows, refiner.answer(None, sightings))

@@ -30,6 +30,8 @@ _FLIPPED_MISFIT = 0.7
 _HELD_SHARE, _ROOM = 0.98, 0.12
 # The crop's short side is at least this share of its long one, since parts in a line do not span their subject.
 _LEAST_ASPECT = 0.6
+# The chains bear a subject this many times larger or smaller than usual.
+_USUAL_SIZE = 1.5
 # Fits are kept within this ratio of the labelled lengths, since a pose of stray points can have any length.
 _LENGTH_MARGIN = 3.0
 # A network's crop has about this many pixels at the least.
@@ -120,6 +122,10 @@ class Template(Record):
         if alignment.flipped:
             pose = -pose[list(self.flip_order)].conj()
         return (pose - alignment.shift) / alignment.factor
+
+    def is_usual_size(self, alignment: Alignment) -> bool:
+        _, usual_length, _ = self.lengths
+        return 1 / _USUAL_SIZE < alignment.length / usual_length < _USUAL_SIZE
 
     def placed(self, alignment: Alignment) -> np.ndarray:
         """(parts, 2) the usual pose in the image."""

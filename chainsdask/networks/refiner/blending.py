@@ -93,7 +93,7 @@ def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Answer
     distances = np.where(has_place, np.hypot(*steps.T), math.inf)
     is_one_peak = distances < max(reach, sightings[-1].peak_radius)
     # As a product of experts: the first stage's place wins if the maps give it some support, and it is sure enough.
-    support = np.mean([one.shares_at(rough.points) for one in sightings], 0)
+    support = _support_for(rough, sightings)
     claim = (support + _UNMAPPED_SHARE * rough.scores) * (1 + blend.evidence * rough.scores)
     prefers_rough = ~is_one_peak & has_place & (claim > refined.support * refined.seen)
     rough_shares = np.where(is_one_peak, blend.share, prefers_rough)
@@ -111,7 +111,12 @@ def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Answer
 
 def claims(rough: Pose, sightings: Sequence[Sighting]) -> np.ndarray:
     """(parts,) each place's own score, times the maps' support for it."""
-    return rough.scores * (np.mean([one.shares_at(rough.points) for one in sightings], 0) + _UNMAPPED_SHARE)
+    return rough.scores * (_support_for(rough, sightings) + _UNMAPPED_SHARE)
+
+
+def _support_for(rough: Pose, sightings: Sequence[Sighting]) -> np.ndarray:
+    """(parts,) the share of all the maps that is at the pose's places."""
+    return np.mean([one.shares_at(rough.points) for one in sightings], 0)
 
 
 def _with_means(signs: Sequence[np.ndarray]) -> np.ndarray:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
 from chainsdask.core.errors import UnreadableError
+from chainsdask.io.children import child_environment
 
 _Item = TypeVar("_Item")
 _WATCHDOG_STATUS = 1
@@ -90,7 +91,7 @@ def _take_child() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | _CHILD_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        env=child_environment() | _CHILD_ENVIRONMENT,
     )
     if sys.platform == "linux":
         import fcntl

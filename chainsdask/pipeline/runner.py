@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import io
-import os
 import pickle
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from typing import Any, cast, get_type_hints
 from chainsdask.core.method import Arguments, Result
 from chainsdask.core.storable import Record, flatten, restore
 from chainsdask.core.version import code_digest
+from chainsdask.io.children import child_environment
 from chainsdask.pipeline.batches import require_same_code
 from chainsdask.pipeline.clusters.tasks import Compiles
 from chainsdask.pipeline.examples import FrameReader
@@ -110,9 +110,8 @@ class StoredRunner(contextlib.ExitStack):
         self.say(f"compiling {compiles.what}; this happens once, and training goes on meanwhile")
         warm_up = vars(task)["compilation"].warm_up
         script = f"from {warm_up.__module__} import {warm_up.__name__} as f; f(); open({str(mark)!r}, 'w')"
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         command = [sys.executable, "-P", "-c", script]
-        process = self.enter_context(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        process = self.enter_context(subprocess.Popen(command, env=child_environment(), stderr=subprocess.DEVNULL))
         self.callback(process.kill)
         self._warming_up[compiles] = process
 

@@ -70,6 +70,15 @@ def test_the_command_sets_up_a_project_or_says_what_it_lacks(tmp_path, monkeypat
     assert "token=" in capsys.readouterr().out
 
 
+def test_the_command_to_detect_names_a_video_that_is_a_link(project, tmp_path, monkeypatch):
+    (project.root / "videos").mkdir()
+    write_numbered(project.root / "videos/day1.mp4", 2)
+    (project.root / "day2.mp4").symlink_to(write_numbered(tmp_path / "archived.mp4", 2))
+    monkeypatch.chdir(project.root)
+    command = LabelPage(project)._command_to_detect(Scheme(["nose"]))
+    assert command == "chainsdask detect model videos day2.mp4 --out run"
+
+
 def test_poses_go_to_the_individuals_that_are_begun_near_them():
     scheme = Scheme(["nose", "tail"], ["ada", "bo", "cy"])
     prediction = Prediction([[Mark("nose", "", x, 0), Mark("tail", "", x, 9)] for x in (10, 50)], 0.5)

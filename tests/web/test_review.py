@@ -18,7 +18,8 @@ from chainsdask.io.video.skimming import skim_video
 from chainsdask.store.runs import StoredRun
 from chainsdask.web.pictures import Pictures, PicturesAhead, keyframe_near
 from chainsdask.web.reviewing.page import ReviewPage
-from chainsdask.web.reviewing.timeline import KINDS
+from chainsdask.web.reviewing.recordings import Recordings
+from chainsdask.web.reviewing.timeline import KINDS, Timeline
 from tests.known_runs import KnownRun, pose_frames, walking_poses
 from tests.support import number_shown, write_numbered
 from tests.web.runs import filmed
@@ -113,6 +114,34 @@ def test_a_run_that_goes_on_shows_what_it_has(page_of, tmp_path):
     assert page.details("day1.mp4").has_identities and page.details("day1.mp4").version != before.version
     assert len(page.poses("day1.mp4", 0, 60)) == 60
     assert page.state().activity == ""
+
+
+def test_runners_up_do_not_lower_the_scores_of_a_video_that_waits_to_be_linked(page_of, tmp_path):
+    frames = [np.repeat(rows, 3) for rows in pose_frames(walking_poses(40, 2))]
+    for rows in frames:
+        rows["score"].reshape(-1, 3)[:, 1:] = 0.01
+    run = KnownRun().write(tmp_path / "run", {tmp_path / "day1.mp4": frames}, finished=False)
+    (linked,) = run.glob("sequences/*/linked")
+    shutil.move(linked / "0-19", linked.parent)
+    shutil.rmtree(linked)
+    page = page_of(run)
+    assert events_of(page, "day1.mp4") == []
+    assert page.timeline("day1.mp4", 0, 40, 2).means == [0.9, None]
+    assert [subject.scores for subject in page.poses("day1.mp4", 0, 1)[0].subjects] == [[0.9] * 3] * 2
+
+
+def test_scores_that_are_read_while_events_are_listed_are_not_missed(tmp_path, monkeypatch):
+    run = KnownRun().write(tmp_path / "run", {tmp_path / "day1.mp4": pose_frames(walking_poses(10, 1), 0.2)})
+    timeline = Timeline(Recordings(run).named("day1.mp4"))
+    stretches = timeline._stretches
+
+    def overtaken_by_the_reader(kind, flags):
+        timeline.read_more()
+        return stretches(kind, flags)
+
+    monkeypatch.setattr(timeline, "_stretches", overtaken_by_the_reader)
+    assert timeline.events() == []
+    assert [(event.kind, event.first, event.last) for event in timeline.events()] == [("low", 0, 9)]
 
 
 def test_boxes_go_to_a_new_project_and_namesakes_stay_apart(page_of, tmp_path):

@@ -1,6 +1,7 @@
 """When to train while someone labels, and how each model did."""
 
 import contextlib
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -139,6 +140,6 @@ def _header_in(folder: Path) -> ModelHeader | None:
 
 def _score_of(header: ModelHeader, frames: int) -> Score:
     figure = header.validation.get("median_px" if header.finds == "parts" else "ap50")
-    if figure is None or figure != figure:
+    if figure is None or math.isnan(figure):
         return Score(frames, None)
     return Score(frames, figure if header.finds == "parts" else 100 * (1 - figure))

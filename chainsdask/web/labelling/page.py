@@ -86,6 +86,7 @@ class LabelPage:
 
     def close(self) -> None:
         self._assistant.close()
+        self._stills.close()
         self._player.close()
 
     def state(self, frame: str = "") -> State:
@@ -190,7 +191,9 @@ class LabelPage:
         folder = self.folder / VIDEOS
         videos = [Path(video) for video in self._project.videos()]
         if folder.is_dir():
-            videos = [folder, *(video for video in videos if video.parent.samefile(self.folder))]
+            resolved = set(videos)
+            at_the_top = [path for path in sorted(self.folder.iterdir()) if Path(os.path.realpath(path)) in resolved]
+            videos = [folder, *at_the_top]
         inputs = [_from_here(video) for video in videos] or ["VIDEOS"]
         words = ["chainsdask", "detect", _from_here(self._assistant.learner.final_folder), *inputs]
         if len(scheme.individuals) > 1:

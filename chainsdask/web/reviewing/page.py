@@ -26,7 +26,7 @@ from chainsdask.web.pictures import PicturesAhead, exact_image, jpeg_of, keyfram
 from chainsdask.web.reviewing.arenas import ArenaView, arena_view, save_arena
 from chainsdask.web.reviewing.fixing import Fix, fix_for, send_fix
 from chainsdask.web.reviewing.poses import FramePoses, poses_in, skeleton_for, subjects_at
-from chainsdask.web.reviewing.ranking import Verdict, verdict_on
+from chainsdask.web.reviewing.ranking import Quality, quality_of
 from chainsdask.web.reviewing.recordings import Recording, Recordings
 from chainsdask.web.reviewing.state import Details, Listed, State
 from chainsdask.web.reviewing.table import TableKeeper
@@ -52,7 +52,7 @@ class ReviewPage:
         self._recordings = Recordings(run)
         self._pictures = PicturesAhead()
         self._table = TableKeeper(run)
-        self._verdicts: dict[Recording, Verdict] = {}
+        self._qualities: dict[Recording, Quality] = {}
         self._skeleton: list[tuple[str, str]] = []
         self._timeline: Timeline | None = None
         self._reader = Worker(lambda: bool(self._timeline and self._timeline.read_more()) or self._rank_one())
@@ -86,12 +86,12 @@ class ReviewPage:
         self._table.close()
 
     def state(self) -> State:
-        deadline = time.monotonic() + (0 if self._verdicts else _SECONDS_TO_RANK)
+        deadline = time.monotonic() + (0 if self._qualities else _SECONDS_TO_RANK)
         while time.monotonic() < deadline and self._rank_one():
             pass
         self._reader.wake()
-        listed = [Listed(name, one.is_done, self._verdicts.get(one)) for name, one in self._recordings.all().items()]
-        listed.sort(key=lambda one: one.verdict.badness if one.verdict else (False, -1, 0), reverse=True)
+        listed = [Listed(name, one.is_done, self._qualities.get(one)) for name, one in self._recordings.all().items()]
+        listed.sort(key=lambda one: one.quality.badness if one.quality else (False, -1, 0), reverse=True)
         header = self._recordings.run.header
         return State(
             run=str(self.folder),
@@ -119,7 +119,7 @@ class ReviewPage:
             individuals=one.run.header.individuals if one.has_identities else [],
             skeleton=self._skeleton,
             corrections=[(correction.start, correction_text(correction, one.run)) for correction in corrections],
-            version=str((one.sources[0].key, one.is_done or len(one.pieces()) + 1, corrections)),
+            version=str((one.sources[0].key, one.is_done or len(one.batch_spans()) + 1, corrections)),
         )
 
     def poses(self, recording: str, start: Count, stop: Count) -> list[FramePoses]:
@@ -207,9 +207,9 @@ class ReviewPage:
 
     def _rank_one(self) -> bool:
         """Returns whether any was left."""
-        waiting = (one for one in self._recordings.all().values() if one not in self._verdicts and one.is_done)
+        waiting = (one for one in self._recordings.all().values() if one not in self._qualities and one.is_done)
         if recording := next(waiting, None):
-            self._verdicts[recording] = verdict_on(recording)
+            self._qualities[recording] = quality_of(recording)
         return recording is not None
 
     def _video_to_correct(self, recording: Recording) -> Source:
@@ -219,7 +219,7 @@ class ReviewPage:
         return recording.video
 
     def _notice_correction(self, recording: Recording) -> None:
-        self._verdicts[recording] = verdict_on(recording)
+        self._qualities[recording] = quality_of(recording)
         self._table.notice_correction()
 
     def _required_project(self) -> Project:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from chainsdask.core.records import Results
 from chainsdask.core.sequences import evenly
 from chainsdask.io.labelling.marks import Mark
 from chainsdask.report.skeletons import guessed_skeleton
@@ -13,7 +14,7 @@ from chainsdask.store.headers import RunHeader
 from chainsdask.web.labelling.proposals import mark_of
 from chainsdask.web.reviewing.recordings import Recording
 
-_SAMPLED_PIECES, _FRAMES_A_PIECE = 4, 12
+_SAMPLED_BATCHES, _FRAMES_A_BATCH = 4, 12
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -32,9 +33,13 @@ class FramePoses(msgspec.Struct, frozen=True):
     subjects: list[Subject]
 
 
-def is_shown(rows: np.ndarray, header: RunHeader) -> np.ndarray:
-    """(rows,) leaving out the rows of no guess, faint objects, and the boxes of objects' parts."""
-    shown = np.isfinite(rows["x"]) & (rows["label"] < len(header.subject_names))
+def is_shown(results: Results, header: RunHeader) -> np.ndarray:
+    """(rows,) leaving out the rows of no guess, runners-up, faint objects, and the boxes of objects' parts."""
+    rows = results.rows
+    # Until a video is linked, each part's first row is followed by its runners-up.
+    keys = np.column_stack([results.for_each_row(results.numbers), rows["instance"], rows["label"]])
+    is_first_choice = np.diff(keys, axis=0, prepend=-1).any(1)
+    shown = is_first_choice & np.isfinite(rows["x"]) & (rows["label"] < len(header.subject_names))
     return shown & (rows["score"] >= header.threshold) if header.finds == "objects" else shown
 
 
@@ -42,16 +47,15 @@ def poses_in(recording: Recording, positions: range) -> list[FramePoses]:
     header = recording.run.header
     frames = []
     for results in recording.results(positions):
+        shown = is_shown(results, header)
         for i in np.flatnonzero((results.numbers >= positions.start) & (results.numbers < positions.stop)):
             position = int(results.numbers[i])
             source, number = recording.frame_at(position)
-            rows = results.rows[results.offsets[i] : results.offsets[i + 1]]
-            time = float(results.times[i])
-            subjects = _subjects(rows[is_shown(rows, header)], header.names)
+            own = slice(results.offsets[i], results.offsets[i + 1])
+            time = None if math.isnan(results.times[i]) else float(results.times[i])
+            subjects = _subjects(results.rows[own][shown[own]], header.names)
             size = tuple(results.sizes[i].tolist())
-            frames.append(
-                FramePoses(position, source.caption(number), None if math.isnan(time) else time, size, subjects)
-            )
+            frames.append(FramePoses(position, source.caption(number), time, size, subjects))
     return frames
 
 
@@ -66,8 +70,8 @@ def skeleton_for(recording: Recording) -> list[tuple[str, str]]:
         return []
     if header.model.skeleton:
         return header.model.skeleton
-    pieces = evenly(recording.pieces(), _SAMPLED_PIECES)
-    positions = [position for piece in pieces for position in evenly(piece[:: recording.stride], _FRAMES_A_PIECE)]
+    batches = evenly(recording.batch_spans(), _SAMPLED_BATCHES)
+    positions = [position for batch in batches for position in evenly(batch[:: recording.stride], _FRAMES_A_BATCH)]
     subjects = [subject for position in positions for subject in subjects_at(recording, position)]
     poses = np.full((len(subjects), len(header.names), 2), np.nan)
     for pose, subject in zip(poses, subjects):
@@ -80,8 +84,6 @@ def _subjects(rows: np.ndarray, names: Sequence[str]) -> list[Subject]:
     subjects = []
     for instance in np.unique(rows["instance"]).tolist():
         own = rows[rows["instance"] == instance]
-        # Before linking, a part may have runners-up after its first row.
-        own = own[np.unique(own["label"], return_index=True)[1]]
         scores = np.nan_to_num(own["score"].astype(float)).round(3).tolist()
         subjects.append(Subject(instance, [mark_of(row, names) for row in own], scores))
     return subjects

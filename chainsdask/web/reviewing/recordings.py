@@ -89,8 +89,8 @@ class Recording:
             raise UsageError(f"{source.path}: it has changed since the run, so the results are not of this file")
         return Frame(source.path, number)
 
-    def pieces(self) -> list[range]:
-        """The stretches of positions that have results, each of which is read at one go."""
+    def batch_spans(self) -> list[range]:
+        """The positions in each batch that has results."""
         if self.video:
             return [frames_of(name) for name in self._stored_video(self.video).batches]
         batches = itertools.groupby(self.span, lambda position: tuple(self.sources[position].batches))

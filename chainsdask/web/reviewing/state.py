@@ -3,13 +3,13 @@
 import msgspec
 
 from chainsdask.web.colours import Palette
-from chainsdask.web.reviewing.ranking import Verdict
+from chainsdask.web.reviewing.ranking import Quality
 
 
 class Listed(msgspec.Struct, frozen=True):
     name: str
     is_done: bool
-    verdict: Verdict | None
+    quality: Quality | None
 
 
 class State(msgspec.Struct, frozen=True):

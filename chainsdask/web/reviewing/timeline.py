@@ -8,7 +8,8 @@ import numpy as np
 
 from chainsdask.core.records import Results
 from chainsdask.linking.corrections import corrected_instance
-from chainsdask.store.encounters import Encounter, read_encounters
+from chainsdask.linking.encounters import Encounter
+from chainsdask.store.encounters import read_encounters
 from chainsdask.store.headers import RunHeader
 from chainsdask.web.reviewing.poses import is_shown
 from chainsdask.web.reviewing.recordings import Recording
@@ -45,7 +46,7 @@ class Bins(msgspec.Struct, frozen=True):
 
 def frame_scores(results: Results, header: RunHeader) -> np.ndarray:
     """(frames,) the mean score of each frame's least sure instance, or NOTHING."""
-    shown = is_shown(results.rows, header)
+    shown = is_shown(results, header)
     rows = results.rows[shown]
     frames = results.for_each_row(np.arange(len(results.numbers)))[shown]
     starts = np.flatnonzero(np.diff(frames, prepend=-1) | np.diff(rows["instance"], prepend=-1))
@@ -63,16 +64,15 @@ def doubtful_encounters(recording: Recording) -> list[Encounter]:
 
 
 class Timeline:
-    """It is read a piece at a time, and can be drawn at any moment. It takes four bytes a frame."""
+    """It is read a batch at a time, and can be drawn at any moment. It takes four bytes a frame."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self._scores = np.full(len(recording.span), np.nan, np.float32)
-        self._pieces: list[range] = []
+        self._batches: list[range] = []
         self._read: set[range] = set()
         self._basis: object = None
         self._encounters: list[Event] = []
-        self._events: list[Event] | None = None
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -82,19 +82,17 @@ class Timeline:
             self._basis = basis
             self._read = set()
             self._encounters = list(self._as_corrected(doubtful_encounters(self.recording)))
-            self._events = None
-        self._pieces = self.recording.pieces()
+        self._batches = self.recording.batch_spans()
 
     def read_more(self) -> bool:
         """Returns whether there was more."""
-        read = self._read  # A correction meanwhile starts another set, which must not get this piece.
-        piece = next((piece for piece in self._pieces if piece not in read), None)
-        if piece is None:
+        read = self._read  # A correction meanwhile starts another set, which must not get this batch.
+        batch = next((batch for batch in self._batches if batch not in read), None)
+        if batch is None:
             return False
-        for results in self.recording.results(piece):
+        for results in self.recording.results(batch):
             self._scores[results.numbers - self.recording.span.start] = frame_scores(results, self.recording.run.header)
-        read.add(piece)
-        self._events = None
+        read.add(batch)
         return True
 
     def bins(self, positions: range, count: int) -> Bins:
@@ -116,22 +114,17 @@ class Timeline:
             lowest=_listed(lowest, known),
             events={kind: np.flatnonzero(flags).tolist() for kind, flags in touched.items()},
             counts={kind: sum(event.kind == kind for event in events) for kind in KINDS},
-            share_read=len(self._read.intersection(self._pieces)) / len(self._pieces) if self._pieces else 1,
+            share_read=len(self._read.intersection(self._batches)) / len(self._batches) if self._batches else 1,
         )
 
     def events(self) -> list[Event]:
         """In order of their first frames."""
-        events = self._events
-        if events is None:
-            scores = self._scores
-            low = self._stretches("low", (scores >= 0) & (scores < LOW_SCORE))
-            events = [*self._encounters, *low, *self._stretches("gap", scores == NOTHING)]
-            # An animal's doubtful absence may leave its frames empty too, and then says more.
-            events = sorted(
-                {(one.kind, one.first): one for one in reversed(events)}.values(), key=lambda one: one.first
-            )
-            self._events = events
-        return events
+        scores = self._scores
+        low = self._stretches("low", (scores >= 0) & (scores < LOW_SCORE))
+        events = [*self._encounters, *low, *self._stretches("gap", scores == NOTHING)]
+        # An animal's doubtful absence may leave its frames empty too, and then says more.
+        distinct = {(event.kind, event.first): event for event in reversed(events)}
+        return sorted(distinct.values(), key=lambda event: event.first)
 
     def _stretches(self, kind: Kind, flags: np.ndarray) -> list[Event]:
         positions = np.flatnonzero(flags) + self.recording.span.start

@@ -182,7 +182,7 @@ class ReviewPage {
       refill(byId("recordings"), facts, () => recordingRows(...facts, (name) => this.open(name)));
       this.#listed = { state, recording: this.recording };
     }
-    const fault = state.recordings.find((one) => one.name === this.recording)?.verdict?.fault;
+    const fault = state.recordings.find((one) => one.name === this.recording)?.quality?.fault;
     const notes = [state.activity, ...state.notes, shown?.image && shown.fault, player && fault].filter(Boolean);
     refill(byId("banners"), [this.serverFault, notes], () =>
       this.serverFault ? banner("bad", this.serverFault) : notes.map((note) => banner("note", note)),

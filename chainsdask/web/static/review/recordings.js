@@ -2,14 +2,14 @@
 
 import { button, element } from "../common/dom.js";
 
-function summaryOf({ is_done: isDone, verdict }) {
+function summaryOf({ is_done: isDone, quality }) {
   if (!isDone) return { text: "not finished yet" };
-  if (!verdict) return { text: "being looked over" };
-  if (verdict.fault) return { text: "has a fault", className: "fault" };
-  const percent = Math.round(100 * verdict.unsure_share);
-  const troubles = [percent > 0 && `${percent}% unsure`, verdict.doubtful > 0 && `${verdict.doubtful} to check`];
+  if (!quality) return { text: "being looked over" };
+  if (quality.fault) return { text: "has a fault", className: "fault" };
+  const percent = Math.round(100 * quality.unsure_share);
+  const troubles = [percent > 0 && `${percent}% unsure`, quality.doubtful > 0 && `${quality.doubtful} to check`];
   const text = troubles.filter(Boolean).join(", ");
-  return text ? { text, className: "doubt" } : { text: `score ${verdict.mean_score.toFixed(2)}` };
+  return text ? { text, className: "doubt" } : { text: `score ${quality.mean_score.toFixed(2)}` };
 }
 
 export function recordingRows(recordings, chosen, open) {

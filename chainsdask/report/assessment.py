@@ -116,12 +116,13 @@ def verdict_of(rows: Sequence[Standing], header: RunHeader, figures: Figures | N
         headline = f"{len(worrying):,} of {len(rows):,} recordings {'need' if worrying[1:] else 'needs'} a look."
     elif is_weak:
         headline = "The model was often wrong on frames that training kept aside, so check these results."
+    elif len(rows) == 1:
+        headline = "Nothing looks wrong in this recording."
     else:
-        headline = (
-            f"Nothing looks wrong in {'this recording' if len(rows) == 1 else f'these {len(rows):,} recordings'}."
-        )
+        headline = f"Nothing looks wrong in these {len(rows):,} recordings."
     if figures:
-        sentences.append(f"Against labels that it did not learn from, {_accuracy(figures)}.")
+        if accuracy := _accuracy(figures):
+            sentences.append(f"Against labels that it did not learn from, {accuracy}.")
         sentences += _identities(figures)
     else:
         sentences.append("No unseen labels were compared, so this rests on the detector's own scores.")

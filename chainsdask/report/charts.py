@@ -7,13 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from chainsdask.report.colours import colour_of
+from chainsdask.report.colours import as_hex, colour_of
 
 _MOST_NAMED = 24
+# The pictures' bright colours are darkened to show on white.
+_SHADE = 0.82
 
 
 def _colour(number: int) -> str:
-    return "#" + "".join(f"{round(0.82 * value):02x}" for value in colour_of(number))
+    red, green, blue = (round(_SHADE * value) for value in colour_of(number))
+    return as_hex((red, green, blue))
 
 
 def new_figure(width: float = 5.8, height: float = 3.8) -> Figure:
@@ -44,7 +47,8 @@ def as_png(figure: Figure, key: Sequence[tuple[str, str]]) -> bytes:
 def error_curves(errors: Mapping[str, np.ndarray]) -> bytes:
     """The share of points within each distance, for each named set of errors."""
     figure = new_figure()
-    axes, distances = figure.subplots(), np.geomspace(0.25, 256, 200)
+    axes = figure.subplots()
+    distances = np.geomspace(0.25, 256, 200)
     for i, values in enumerate(errors.values()):
         values = np.sort(values[~np.isnan(values)])
         axes.plot(distances, np.searchsorted(values, distances, "right") / max(len(values), 1), color=_colour(i))

@@ -46,11 +46,11 @@ def tile(image: np.ndarray, subjects: Sequence[np.ndarray], draw: Callable[[Canv
     Subjects that are far apart get a close-up each. With none, or large ones, it is the whole frame.
     """
     windows = [(_middle(points), _width_for(points, image)) for points in subjects]
-    if subjects:
+    if len(subjects) > 1:
         everything = np.vstack(subjects)
         widest = max(width for _, width in windows)
         if _span(everything) <= _TOGETHER * widest / _ROOM:
-            windows = [(_middle(everything), _span(everything) + widest * (1 - 1 / _ROOM))] if subjects[1:] else windows
+            windows = [(_middle(everything), _span(everything) + widest * (1 - 1 / _ROOM))]
     windows = windows[:_MOST_ON_A_TILE]
     across = 1 if len(windows) == 1 else 2
     if not windows or _WORTHWHILE * across * max(width for _, width in windows) > max(image.shape[:2]):

@@ -17,6 +17,8 @@ _FRACTION_BITS = 4
 # A black edge would leave nothing of a smaller dot's colour.
 _SMALLEST_EDGED = 2.5
 _TEXT_SCALE = 0.4
+# In pixels at a weight of 1, down from the top of a line of text.
+_BASELINE, _LINE_HEIGHT = 11, 14
 
 
 def heat_colours(shares: np.ndarray) -> np.ndarray:
@@ -67,18 +69,16 @@ class Canvas:
         """Glow with the density of weighted points, square-rooted so that weak rivals show."""
         across, down = self._on_canvas(points).T
         edges = [np.arange(length + 1) - 0.5 for length in self.pixels.shape[:2]]
-        density = cv2.GaussianBlur(
-            np.histogram2d(down, across, edges, weights=weights)[0], (0, 0), bandwidth * self.zoom
-        )
+        totals, _, _ = np.histogram2d(down, across, edges, weights=weights)
+        density = cv2.GaussianBlur(totals, (0, 0), bandwidth * self.zoom)
         self.glow(np.sqrt(density / density.max(initial=1e-300)))
 
     def dot(
         self, point: Sequence[float] | np.ndarray, colour: Colour, radius: float = 3.5, filled: bool = True
     ) -> None:
         size = round(radius * self.weight * 2**_FRACTION_BITS)
-        cv2.circle(
-            self.pixels, self._fixed(point), size, colour, -1 if filled else self.weight, cv2.LINE_AA, _FRACTION_BITS
-        )
+        thickness = cv2.FILLED if filled else self.weight
+        cv2.circle(self.pixels, self._fixed(point), size, colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
         if filled and radius >= _SMALLEST_EDGED:
             cv2.circle(self.pixels, self._fixed(point), size, BLACK, 1, cv2.LINE_AA, _FRACTION_BITS)
 
@@ -101,11 +101,11 @@ class Canvas:
         text = text.encode(errors="replace").decode()
         scale = _TEXT_SCALE * self.weight
         width = self._text_width(text)
-        cv2.rectangle(self.pixels, (left, top), (left + width + 4, top + 14 * self.weight), BLACK, -1)
+        cv2.rectangle(self.pixels, (left, top), (left + width + 4, top + _LINE_HEIGHT * self.weight), BLACK, -1)
         cv2.putText(
             self.pixels,
             text,
-            (left + 2, top + 11 * self.weight),
+            (left + 2, top + _BASELINE * self.weight),
             cv2.FONT_HERSHEY_SIMPLEX,
             scale,
             colour,
@@ -125,11 +125,11 @@ class Canvas:
         self.write(text, round(left), round(max(top - 19 * self.weight, 0)), colour)
 
     def caption(self, text: str) -> None:
-        self.write(text, 0, len(self.pixels) - 14 * self.weight)
+        self.write(text, 0, len(self.pixels) - _LINE_HEIGHT * self.weight)
 
     def legend(self, names: Sequence[str]) -> None:
-        for number, name in enumerate(names[: len(self.pixels) // (14 * self.weight) - 1]):
-            self.write(name, 0, 14 * self.weight * number, colour_of(number))
+        for number, name in enumerate(names[: len(self.pixels) // (_LINE_HEIGHT * self.weight) - 1]):
+            self.write(name, 0, _LINE_HEIGHT * self.weight * number, colour_of(number))
 
 
 def draw_rows(

@@ -86,8 +86,9 @@ def arena_maps(journey: Journey) -> bytes:
     for axes in (first, *others):
         if journey.background is not None:
             axes.imshow(journey.background, extent=extent, alpha=0.8)
+    step = _usual_step(journey.samples)
     for path in paths:
-        _plot(first, path, "x", "y", _usual_step(journey.samples))
+        _plot(first, path, "x", "y", step)
         if path.is_one:
             first.plot(path.samples["x"][0], path.samples["y"][0], "o", color=path.colour, markeredgecolor="black")
     first.set_title("Paths, from the dot", fontsize=10)
@@ -101,9 +102,8 @@ def arena_maps(journey: Journey) -> bytes:
             axes.fill(*corners.T, fill=False, edgecolor="#1d2530", linestyle="--", linewidth=1)
             plate = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
             if name:
-                axes.text(
-                    *corners[corners.sum(1).argmin()], name, fontsize=8, parse_math=False, bbox=plate, clip_on=True
-                )
+                top_left = corners[corners.sum(1).argmin()]
+                axes.text(*top_left, name, fontsize=8, parse_math=False, bbox=plate, clip_on=True)
         axes.set(xlim=extent[:2], ylim=extent[2:], aspect=1 / journey.pixel_aspect, xticks=[], yticks=[])
     return as_png(figure, _legend(paths, journey))
 
@@ -130,9 +130,10 @@ def over_time(journey: Journey, with_parts: bool) -> bytes:
     samples = journey.samples
     clock = "frame" if np.isnan(samples["time"]).any() else "time"
     paths = _paths(journey)
+    step = _usual_step(samples)
     for axes, (name, title) in zip(panels, titles.items()):
         for path in paths:
-            _plot(axes, path, clock, name, _usual_step(samples))
+            _plot(axes, path, clock, name, step)
         axes.set_ylabel(title)
     for doubt in sorted(journey.doubts, key=lambda doubt: doubt.certainty)[:_MOST_MARKED]:
         start, end = np.interp([doubt.first, doubt.last], samples["frame"], samples[clock])

@@ -107,7 +107,8 @@ def _kinematics(method: Method) -> list[str]:
             "zones); starting in a zone was not an entry."
         )
     if method.near is not None and used:
-        sentences.append(f"Two individuals were near when within {method.near:g} {used[0].unit} of each other.")
+        near = " or ".join(f"{method.near:g} {unit}" for unit in sorted({one.unit for one in used}))
+        sentences.append(f"Two individuals were near when within {near} of each other.")
     for name, (start, end) in method.distances.items():
         sentences.append(f'"{name}" is the distance from {start} to {end}.')
     for name, (first, vertex, last) in method.angles.items():

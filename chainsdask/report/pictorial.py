@@ -11,7 +11,8 @@ from chainsdask.pictorial.dpm.detector import TemplateDetector
 from chainsdask.pictorial.mixture.detector import TreeDetector
 from chainsdask.pictorial.mixture.model import CELLS_A_UNIT, FILTER_SIDE
 from chainsdask.report.chains import PANEL
-from chainsdask.report.drawing import WHITE, Canvas, Colour, colour_of
+from chainsdask.report.colours import WHITE, Colour, colour_of
+from chainsdask.report.drawing import Canvas
 
 # A cell's side in a picture of a filter, in pixels.
 _GLYPH = 21

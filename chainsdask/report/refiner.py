@@ -7,7 +7,8 @@ import numpy as np
 
 from chainsdask.networks.refiner.alignment import Pose
 from chainsdask.networks.refiner.sighting import Sighting
-from chainsdask.report.drawing import WHITE, Canvas, colour_of
+from chainsdask.report.colours import WHITE, colour_of
+from chainsdask.report.drawing import Canvas
 
 _DIMMED = 0.7
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Figures = Mapping[str, Any]
-_MOST_RECORDINGS = 10
+_MOST_RECORDINGS, _MOST_FAILURES = 10, 10
 _HEADINGS = {
     "points": "points",
     "missing": "missing",
@@ -136,12 +136,11 @@ def status_text(status: Figures) -> str:
         lines.append(f"dashboard: {status['dashboard']}")
     lines += [f"warning: {warning}" for warning in status["warnings"]]
     lines += [f"  {stage['name']}: {stage['text']}" for stage in status["stages"]]
-    lines += [f"  {entry['source']}: {entry['done']:,}/{entry['total']:,} frames" for entry in status["inputs"][:10]]
+    for entry in status["inputs"][:_MOST_RECORDINGS]:
+        lines.append(f"  {entry['source']}: {entry['done']:,}/{entry['total']:,} frames")
     lines.append(f"failures: {status['failed']}")
-    lines += [
-        f"  {source}{f', frame {frame}' if frame else ''}: {reason}"
-        for source, frame, reason in status["failures"][:10]
-    ]
+    for source, frame, reason in status["failures"][:_MOST_FAILURES]:
+        lines.append(f"  {source}, frame {frame}: {reason}" if frame else f"  {source}: {reason}")
     if status["state"] in ("stopped", "interrupted", "failed"):
         lines.append("Give the same command again to resume.")
     return "\n".join(lines)

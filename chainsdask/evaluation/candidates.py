@@ -10,6 +10,7 @@ from chainsdask.core.poses import distances, median, posed
 from chainsdask.core.records import boxes_of
 from chainsdask.evaluation.identities import Candidates
 from chainsdask.evaluation.points import points_in
+from chainsdask.evaluation.ranking import box_similarity, crowd_or_difficult
 
 LEAST_OVERLAP = 0.5
 # In the animal's lengths. A box that is moved this far along itself keeps just the least overlap.
@@ -58,17 +59,12 @@ def _pose_costs(points: np.ndarray, tolerances: np.ndarray, truth: Instance) -> 
 def box_candidates(rows: np.ndarray, truths: Sequence[Instance], classes: Sequence[str] | None = None) -> Candidates:
     """By IoU. Given the `classes` that the rows' labels stand for, a box can only be an object of its own class."""
     truths = [truth for truth in truths if truth.box and (classes is None or truth.name in classes)]
-    found = boxes_of(rows)
-    true_boxes = np.reshape([truth.box for truth in truths], (-1, 4))
-    overlaps = boxes.overlaps(true_boxes, found)
-    is_crowd = np.array([truth.crowd for truth in truths], bool)
-    # With a crowd, the union is the box itself.
-    overlaps[is_crowd] = boxes.intersections(true_boxes[is_crowd], found) / np.maximum(boxes.areas(found), 1e-12)
+    overlaps = box_similarity(boxes_of(rows), truths).T
     if classes is not None:
         labels = np.array([classes.index(truth.name) for truth in truths], int)
         overlaps[labels[:, None] != rows["label"]] = 0
     costs = np.where(overlaps >= LEAST_OVERLAP, 1 - overlaps, np.inf)
-    is_rough = is_crowd | np.array([truth.difficult for truth in truths], bool)
+    is_rough = crowd_or_difficult(truths)
     identities = [truth.identity if classes is None else _identity(truth) for truth in truths]
     return Candidates(
         costs=costs[~is_rough],

@@ -23,7 +23,6 @@ class PartMatches(NamedTuple):
 
     errors: np.ndarray
     right: np.ndarray
-    scores: np.ndarray
     diagonal: float
     ranked: Ranked
     candidates: Candidates
@@ -55,7 +54,7 @@ def match_parts(
     errors, paired = point_errors(poses, found, best_pairs(candidates.costs))
     ranked = match_poses(points_in(found), found["score"].mean(1), truths, parts)
     diagonal = math.hypot(*size) if size else _UNKNOWN_DIAGONAL
-    return PartMatches(errors, errors <= paired["tolerance"], paired["score"], diagonal, ranked, candidates)
+    return PartMatches(errors, errors <= paired["tolerance"], diagonal, ranked, candidates)
 
 
 def part_summary(parts: Sequence[str], frames: Sequence[PartMatches]) -> dict[str, Any]:

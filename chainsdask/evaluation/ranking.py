@@ -40,16 +40,20 @@ class Ranked(NamedTuple):
     objects: int
 
 
-def match_boxes(found: np.ndarray, scores: np.ndarray, truths: Sequence[Instance]) -> Ranked:
-    """One frame's (n, 4) boxes of one class, by intersection over union. With a crowd, the union is the box itself."""
-    order = np.argsort(-scores, kind="stable")[:_MOST_BOXES]
-    found = found[order]
-    truths = [truth for truth in truths if truth.box is not None]
+def box_similarity(found: np.ndarray, truths: Sequence[Instance]) -> np.ndarray:
+    """(n, truths) intersection over union, for (n, 4) boxes. With a crowd, the union is the found box itself."""
     true_boxes = np.reshape([truth.box for truth in truths], (-1, 4))
     is_crowd = np.array([truth.crowd for truth in truths], bool)
     shares_inside = boxes.intersections(found, true_boxes) / np.maximum(boxes.areas(found), 1e-12)[:, None]
-    similarity = np.where(is_crowd, shares_inside, boxes.overlaps(found, true_boxes))
-    excused = _crowd_or_difficult(truths)
+    return np.where(is_crowd, shares_inside, boxes.overlaps(found, true_boxes))
+
+
+def match_boxes(found: np.ndarray, scores: np.ndarray, truths: Sequence[Instance]) -> Ranked:
+    """One frame's (n, 4) boxes of one class, by their `box_similarity`."""
+    order = np.argsort(-scores, kind="stable")[:_MOST_BOXES]
+    truths = [truth for truth in truths if truth.box is not None]
+    similarity = box_similarity(found[order], truths)
+    excused = crowd_or_difficult(truths)
     return _matched(similarity, scores[order], excused, reusable=excused)
 
 
@@ -62,11 +66,11 @@ def match_poses(found: np.ndarray, scores: np.ndarray, truths: Sequence[Instance
     for i, truth in enumerate(truths):
         similarity[:, i] = _keypoint_similarity(found, truth, sigmas)
     has_no_points = np.array([not _labelled(truth, len(parts)).any() for truth in truths], bool)
-    reusable = _crowd_or_difficult(truths)
+    reusable = crowd_or_difficult(truths)
     return _matched(similarity, scores[order], reusable | has_no_points, reusable)
 
 
-def _crowd_or_difficult(truths: Sequence[Instance]) -> np.ndarray:
+def crowd_or_difficult(truths: Sequence[Instance]) -> np.ndarray:
     return np.array([truth.crowd or truth.difficult for truth in truths], bool)
 
 

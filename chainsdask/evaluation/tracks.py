@@ -41,9 +41,9 @@ class TrackCounts:
         total = max(self.boxes, 1)
         own = {"frames": self.frames, "boxes": self.boxes}
         own_tracks = {"overlap_50": self.held / total, "mean_iou": self.overlap / total}
-        return (
-            own | own_tracks | {key: value for key, value in self.identities.figures().items() if key != "individuals"}
-        )
+        identities = self.identities.figures()
+        del identities["individuals"]  # They are the boxes.
+        return own | own_tracks | identities
 
 
 def count_track(

@@ -1,6 +1,6 @@
 """Telling individuals apart by their looks, as far as the video shows that they can be.
 
-Sightings on one sure stretch show how one individual's looks vary, and neighbours in a frame show how two differ.
+Sightings on one tracklet show how one individual's looks vary, and neighbours in a frame show how two differ.
 Fisher's discriminants of the two turn a look into a few features.
 """
 
@@ -18,7 +18,7 @@ from chainsdask.linking.sketch import Sketch
 # More tell more individuals apart, and need more looks to learn each of them.
 _FEWEST_FEATURES, _MOST_FEATURES = 6, 24
 _MOST_PAIRS = 4000
-# In frames. Looks that are further apart on a stretch differ more as they would across a gap, and are fewer.
+# In frames. Looks that are further apart on a tracklet differ more as they would across a gap, and are fewer.
 _LONGEST_LAG = 200
 # In lengths. Neighbours this near share their light and their floor, so what differs between them is their own.
 _NEARBY = 2.0
@@ -36,8 +36,8 @@ _GUESS_LOOKS = 20.0
 _STEADY = 0.82
 
 
-def steadied(covariance: np.ndarray, samples: float) -> np.ndarray:
-    """A (bytes, bytes) covariance, drawn toward a sphere, and further when it is from few independent samples."""
+def shrunk_covariance(covariance: np.ndarray, samples: float) -> np.ndarray:
+    """A (bytes, bytes) covariance, shrunk toward a sphere, and further when it is from few independent samples."""
     size = len(covariance)
     ridge = (0.03 + size / (size + 10 * samples)) * np.trace(covariance) / size
     return covariance + (ridge + 1) * np.eye(size)
@@ -88,11 +88,11 @@ class MetricLearner:
 
     def add_frames(self, seen: Sightings, looks: np.ndarray, sketch: Sketch) -> None:
         solid = np.flatnonzero(sketch.is_solid)
-        order = solid[np.argsort(sketch.stretches[solid], kind="stable")]
-        stretches = sketch.stretches[order]
-        lags = np.minimum(np.bincount(stretches)[stretches] // 2, _LONGEST_LAG)
+        order = solid[np.argsort(sketch.tracklets[solid], kind="stable")]
+        tracklets = sketch.tracklets[order]
+        lags = np.minimum(np.bincount(tracklets)[tracklets] // 2, _LONGEST_LAG)
         partners = (np.arange(len(order)) + lags).clip(max=len(order) - 1)
-        is_paired = (lags > 0) & (stretches[partners] == stretches)
+        is_paired = (lags > 0) & (tracklets[partners] == tracklets)
         these, those = order[is_paired], order[partners[is_paired]]
         clarity = sketch.clarity
         self._within.add_pairs(looks, these, those, sketch.novelty[these] * clarity[these] * clarity[those])
@@ -114,14 +114,14 @@ class MetricLearner:
         if not size or not self._between.weight or not self._within.weight:
             return Metric(np.empty((size, 0), np.float32), np.empty(0))
         count = min(max(individuals + 2, _FEWEST_FEATURES), _MOST_FEATURES)
-        within = steadied(self._within.mean, self._within.weight)
+        within = shrunk_covariance(self._within.mean, self._within.weight)
         ratios, directions = eigh(self._between.mean, within, subset_by_index=(size - count, size - 1))
         return Metric(directions.astype(np.float32), ratios)
 
 
 @dataclass(frozen=True)
-class Impression:
-    """The sum of some of an individual's looks."""
+class LookMoments:
+    """The weighted sums that give the mean and the covariance of some of an individual's looks."""
 
     weight: float
     """In independent looks."""
@@ -131,16 +131,16 @@ class Impression:
     """(features, features)"""
 
     @classmethod
-    def of(cls, features: np.ndarray, weights: np.ndarray) -> "Impression":
+    def of(cls, features: np.ndarray, weights: np.ndarray) -> "LookMoments":
         return cls(float(weights.sum()), weights @ features, (features.T * weights) @ features)
 
     @classmethod
-    def about(cls, mean: np.ndarray) -> "Impression":
+    def about(cls, mean: np.ndarray) -> "LookMoments":
         """A guess, with the variance that the metric expects."""
         return cls(_GUESS_LOOKS, _GUESS_LOOKS * mean, _GUESS_LOOKS * (np.outer(mean, mean) + np.eye(len(mean))))
 
-    def __add__(self, other: "Impression") -> "Impression":
-        return Impression(self.weight + other.weight, self.total + other.total, self.squares + other.squares)
+    def __add__(self, other: "LookMoments") -> "LookMoments":
+        return LookMoments(self.weight + other.weight, self.total + other.total, self.squares + other.squares)
 
     @property
     def mean(self) -> np.ndarray:
@@ -150,12 +150,12 @@ class Impression:
     def scatter(self) -> np.ndarray:
         return self.squares - np.outer(self.total, self.mean)
 
-    def faded(self) -> "Impression":
+    def faded(self) -> "LookMoments":
         share = _LONGEST_PAST / max(self.weight, _LONGEST_PAST)
-        return Impression(share * self.weight, share * self.total, share * self.squares)
+        return LookMoments(share * self.weight, share * self.total, share * self.squares)
 
 
-def kinship(one: Impression, others: Sequence[Impression], metric: Metric) -> np.ndarray:
+def sameness_log_odds(one: LookMoments, others: Sequence[LookMoments], metric: Metric) -> np.ndarray:
     """The log odds that each of the others is of the same individual as `one`, rather than of a stranger."""
     weights = np.array([other.weight for other in others])[:, None]
     # However many looks there are, an individual's mean is somewhat different in another place.
@@ -180,12 +180,12 @@ def steady_difference(differences: np.ndarray, weights: np.ndarray) -> np.ndarra
 class Appearances:
     """Each individual's looks are normal about its own mean, with a covariance that all share."""
 
-    def __init__(self, impressions: Sequence[Impression], features: np.ndarray, sketch: Sketch) -> None:
+    def __init__(self, moments: Sequence[LookMoments], features: np.ndarray, sketch: Sketch) -> None:
         size = features.shape[1]
-        self._weights = np.array([one.weight for one in impressions])
-        covariance = (sum(one.scatter for one in impressions) + size * np.eye(size)) / (self._weights.sum() + size)
+        self._weights = np.array([one.weight for one in moments])
+        covariance = (sum(one.scatter for one in moments) + size * np.eye(size)) / (self._weights.sum() + size)
         whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-        self._means = np.array([one.mean for one in impressions]) @ whitening
+        self._means = np.array([one.mean for one in moments]) @ whitening
         self._features = features @ whitening
         self._sketch = sketch
         is_known = self._weights > 0

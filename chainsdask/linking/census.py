@@ -46,7 +46,7 @@ class Census:
     individuals: int
     metric: Metric
     means: np.ndarray | None
-    """(individuals, features) how each looks, if the video's sure stretches show that plainly."""
+    """(individuals, features) how each looks, if the video's tracklets show that plainly."""
 
 
 def overview_of(frames: Frames, as_boxes: bool) -> Overview:

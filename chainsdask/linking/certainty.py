@@ -34,7 +34,7 @@ def spans_of(tracks: Tracks, until: int) -> Iterator[Span]:
     """Those that are settled before the time `until`. A gap has one individual, and an encounter two."""
     seen = tracks.seen
     gaps = [_gaps(tracks, individual, until) for individual in range(len(tracks.members))]
-    certainties = [tracks.chances_of_return(individual, *ends) for individual, ends in enumerate(gaps)]
+    certainties = [tracks.return_probabilities(individual, *ends) for individual, ends in enumerate(gaps)]
     for a, b in tracks.pairs():
         duet = tracks.duet(a, b)
         if not duet.is_open.any():
@@ -68,9 +68,9 @@ class _Chain:
         steps = np.flatnonzero(duet.is_open)
         previous, following = duet.previous[:, steps], duet.following[:, steps]
         self._times = duet.times[steps]
-        self._costs = tracks.link_costs(previous[::-1], following).sum(0) - tracks.link_costs(previous, following).sum(
-            0
-        )
+        if_kept = tracks.link_costs(previous, following).sum(0)
+        if_exchanged = tracks.link_costs(previous[::-1], following).sum(0)
+        self._costs = if_exchanged - if_kept
         self._against = np.add.reduceat(against, steps)
         # For one that has not been seen yet, it is as if it had been seen at the cut.
         earlier = np.where(previous >= 0, seen.times[previous], self._times)

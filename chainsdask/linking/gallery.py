@@ -12,7 +12,7 @@ from chainsdask.core.labels import Instance
 from chainsdask.core.method import Example
 from chainsdask.core.records import box_rows, point_rows
 from chainsdask.core.storable import Record
-from chainsdask.linking.appearance import steadied
+from chainsdask.linking.appearance import shrunk_covariance
 from chainsdask.linking.looks import Body, body_of, describe
 from chainsdask.linking.sightings import sightings_of
 
@@ -21,7 +21,7 @@ _MOST_FRAMES, _MOST_POSES = 200, 1000
 _MOST_IDENTITIES = 64
 _FEWEST_LOOKS = 4
 # Each label is described this many times, with its points moved by this share of its length, as a detector's are.
-_COPIES, _JITTER = 6, 0.03
+_AUGMENTATIONS, _JITTER = 6, 0.03
 _FOLDS = 4
 # The share of the way from guessing to always right, on held-out frames, at which identities count as told apart. In
 # many projects, individuals' names are only slots, and are given in any order.
@@ -79,7 +79,7 @@ def learn_likeness(examples: Sequence[Example], finds_parts: bool) -> Likeness:
     rng = np.random.default_rng(0)
     looks, identities, groups = [], [], []
     for example in _spread(identified, _MOST_FRAMES):
-        instances = _identified(example, finds_parts) * _COPIES
+        instances = _identified(example, finds_parts) * _AUGMENTATIONS
         rows = np.array([_rows(one, finds_parts) for one in instances])
         seen = sightings_of(rows, np.zeros(len(rows), int), not finds_parts)
         jitter = poses.as_complex(rng.normal(0, _JITTER, (*seen.points.shape, 2))) * seen.lengths[:, None]
@@ -108,13 +108,14 @@ def _gallery_of(looks: np.ndarray, identities: np.ndarray) -> Gallery:
     present, entries = np.unique(identities, return_inverse=True)
     means = np.array([looks[identities == identity].mean(0) for identity in present])
     rests = looks - means[entries]
-    return Gallery(present.tolist(), means, steadied(rests.T @ rests / len(rests), len(rests) / _COPIES))
+    within = shrunk_covariance(rests.T @ rests / len(rests), len(rests) / _AUGMENTATIONS)
+    return Gallery(present.tolist(), means, within)
 
 
 def _validated(looks: np.ndarray, identities: np.ndarray, groups: np.ndarray) -> Gallery | None:
     """The gallery, if it knows the individuals in frames that it did not learn from."""
     _, entries, counts = np.unique(identities, return_inverse=True, return_counts=True)
-    is_common = counts[entries] >= _FEWEST_LOOKS * _COPIES
+    is_common = counts[entries] >= _FEWEST_LOOKS * _AUGMENTATIONS
     looks, identities, groups = looks[is_common], identities[is_common], groups[is_common]
     count = len(set(identities.tolist()))
     if count < 2:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from chainsdask.linking.appearance import Impression
+from chainsdask.linking.appearance import LookMoments
 from chainsdask.linking.census import Census
 from chainsdask.linking.certainty import Span, spans_of
 from chainsdask.linking.encounters import Encounter
@@ -44,7 +44,7 @@ class _Carried(NamedTuple):
     owners: np.ndarray
     """(n,) positions among the `instances`."""
     instances: list[int]
-    pasts: list[Impression]
+    pasts: list[LookMoments]
     numbers: dict[int, int]
     """The number of the frame at the time just after each sighting, and at its own."""
 
@@ -99,7 +99,7 @@ class Identities:
         if self._census.metric.ratios.size and self._count:
             self._sort_by_looks(tracks, is_first_sight=known < self._count)
         for _ in range(_MOST_ROUNDS):
-            tracks.learn_looks([tracks.impression_of(individual) for individual in everyone])
+            tracks.learn_looks([tracks.moments_of(individual) for individual in everyone])
             if not tracks.exchange():
                 break
         tracks.reroute()
@@ -111,15 +111,15 @@ class Identities:
         if means is None and gallery is not None and len(everyone) <= len(gallery.identities):
             means = self._census.metric.features(gallery.means)
         if means is not None and is_first_sight:
-            tracks.learn_looks(_nearest([tracks.impression_of(individual) for individual in everyone], means))
+            tracks.learn_looks(_nearest([tracks.moments_of(individual) for individual in everyone], means))
             for _ in range(_MOST_ROUNDS):
                 if not tracks.exchange():
                     break
         if self._census.means is None or not is_first_sight:
-            least_past = min(tracks.impression_of(individual, before=0).weight for individual in everyone)
+            least_past = min(tracks.moments_of(individual, before=0).weight for individual in everyone)
             # Where every past is longer than the horizons, looks are learned from the pasts alone.
             for horizon in [horizon for horizon in _HORIZONS if horizon > least_past] or [0]:
-                tracks.learn_looks([tracks.impression_of(individual, most_looks=horizon) for individual in everyone])
+                tracks.learn_looks([tracks.moments_of(individual, most_looks=horizon) for individual in everyone])
                 tracks.exchange()
         tracks.unmix()
 
@@ -143,15 +143,15 @@ class Identities:
         for position, individual in enumerate(kept):
             owners[settled[individual][-_CARRIED_SIGHTINGS:]] = position
         seen = tracks.seen.chosen(np.flatnonzero(owners >= 0))
-        pasts = [tracks.impression_of(individual, before=self._time).faded() for individual in kept]
+        pasts = [tracks.moments_of(individual, before=self._time).faded() for individual in kept]
         return _Carried(seen, owners[owners >= 0], instances[kept].tolist(), pasts, _numbers_around(seen, numbers))
 
 
-def _nearest(impressions: Sequence[Impression], means: np.ndarray) -> list[Impression]:
-    """For each individual's impression, a guess at the one of the (at least as many, features) means that is its."""
-    distances = cdist([one.mean for one in impressions], means, "sqeuclidean")
-    _, chosen = linear_sum_assignment(distances * [[one.weight > 0] for one in impressions])
-    return [Impression.about(mean) for mean in means[chosen]]
+def _nearest(moments: Sequence[LookMoments], means: np.ndarray) -> list[LookMoments]:
+    """For each individual's moments, a guess at the one of the (at least as many, features) means that is its."""
+    distances = cdist([one.mean for one in moments], means, "sqeuclidean")
+    _, chosen = linear_sum_assignment(distances * [[one.weight > 0] for one in moments])
+    return [LookMoments.about(mean) for mean in means[chosen]]
 
 
 def _numbers_around(seen: Sightings, numbers: dict[int, int]) -> dict[int, int]:

@@ -1,6 +1,6 @@
-"""The kinds of looks in a video, found by clustering its sure stretches. A kind is one individual, or look-alikes.
+"""The kinds of looks in a video, found by clustering its tracklets. A kind is one individual, or look-alikes.
 
-They owe nothing to how the stretches are joined, so they start the joining off well. They also count individuals that
+They owe nothing to how the tracklets are joined, so they start the joining off well. They also count individuals that
 are seldom all in view.
 """
 
@@ -13,15 +13,15 @@ from chainsdask.linking.appearance import ALIKE, Metric
 from chainsdask.linking.sightings import Sightings
 from chainsdask.linking.sketch import Sketch
 
-# Clustering takes memory that grows with the square of the number of stretches.
-_MOST_STRETCHES = 1500
-# In independent looks. Shorter stretches have noisier means, and there are more of them.
+# Clustering takes memory that grows with the square of the number of tracklets.
+_MOST_TRACKLETS = 1500
+# In independent looks. Shorter tracklets have noisier means, and there are more of them.
 _LEAST_LOOKS = 3.0
 # In deviations of one individual's looks. Further merges similar marks, and nearer splits one individual.
 _KIND_RADIUS = 3.7
-# A cluster with less than this share of an individual's part of the looks is of stretches that went wrong.
+# A cluster with less than this share of an individual's part of the looks is of tracklets that went wrong.
 _LEAST_SHARE = 0.15
-# A kind is several individuals if two of its stretches run at once for this share of its time.
+# A kind is several individuals if two of its tracklets run at once for this share of its time.
 _SHARED = 0.05
 
 
@@ -39,7 +39,7 @@ class Kinds(NamedTuple):
         return np.concatenate([self.means, self.means[np.resize(np.flatnonzero(self.is_shared), others)]])
 
 
-class _Stretch(NamedTuple):
+class _Tracklet(NamedTuple):
     first: int
     last: int
     weight: float
@@ -48,23 +48,23 @@ class _Stretch(NamedTuple):
 
 class KindFinder:
     def __init__(self) -> None:
-        self._stretches: list[_Stretch] = []
+        self._tracklets: list[_Tracklet] = []
 
     def add_frames(self, seen: Sightings, looks: np.ndarray, sketch: Sketch) -> None:
         weights = sketch.novelty * sketch.clarity * sketch.is_solid
-        order = np.argsort(sketch.stretches, kind="stable")
-        stretches = np.split(order, np.flatnonzero(np.diff(sketch.stretches[order])) + 1)
-        long_ones = [stretches[k] for k in np.flatnonzero(np.bincount(sketch.stretches, weights) >= _LEAST_LOOKS)]
-        for own in sorted(long_ones, key=min)[: _MOST_STRETCHES - len(self._stretches)]:
+        order = np.argsort(sketch.tracklets, kind="stable")
+        tracklets = np.split(order, np.flatnonzero(np.diff(sketch.tracklets[order])) + 1)
+        long_ones = [tracklets[k] for k in np.flatnonzero(np.bincount(sketch.tracklets, weights) >= _LEAST_LOOKS)]
+        for own in sorted(long_ones, key=min)[: _MOST_TRACKLETS - len(self._tracklets)]:
             look = np.average(looks[own], 0, weights[own])
-            self._stretches.append(_Stretch(seen.times[own[0]], seen.times[own[-1]], weights[own].sum(), look))
+            self._tracklets.append(_Tracklet(seen.times[own[0]], seen.times[own[-1]], weights[own].sum(), look))
 
     def kinds(self, metric: Metric, individuals: int) -> Kinds:
         """`individuals` is about how many there are."""
         is_telling = metric.ratios > ALIKE
-        if len(self._stretches) < 2 or not is_telling.any():
+        if len(self._tracklets) < 2 or not is_telling.any():
             return Kinds(np.empty((0, len(is_telling))), np.empty(0, bool))
-        firsts, lasts, weights, looks = map(np.array, zip(*self._stretches))
+        firsts, lasts, weights, looks = map(np.array, zip(*self._tracklets))
         features = metric.features(looks)
         clusters = fclusterdata(features[:, is_telling], _KIND_RADIUS, "distance", method="average")
         totals = np.bincount(clusters, weights)

@@ -31,6 +31,16 @@ _LEAP, _NEW_POSE = 1e-4, 0.01
 # The chance of a dart, in which an individual may go about this far in a frame, and turn. More keeps hold of the one
 # fast animal among slow ones, and is less sure of every encounter.
 _DART, _DART_SPREAD = 0.01, 0.5
+# The most that a steady pose can multiply the odds of a dart by.
+_DART_POSE_ODDS = 5
+# Hiding in place grows likelier over so many frames out of sight, and ends about this squared distance away.
+_HIDING_FRAMES, _HIDING_SQUARE = 80, 1.5
+# However long the gap, these chances of having leapt and of having hidden leave some for having gone on.
+_MOST_LEAPT, _MOST_HID = 0.2, 0.7
+# The cost of one missed frame, and the power of an absence's length by which it grows rarer.
+_MISSED_FRAME, _ABSENCE_POWER = 2.5, 1.2
+# A fast individual strays further from its course: this much more variance at the usual speed.
+_SPEED_VARIANCE = 0.5
 UNKNOWN = complex(math.nan, math.nan)
 
 
@@ -68,7 +78,16 @@ class Velocities(NamedTuple):
 def vague_motion(area: float) -> Motion:
     """Enough for a first look at a video."""
     lags = np.arange(_LAGS[-1] + 1.0).clip(1)
-    return Motion(0.7 * lags, 0.4 * lags, 0.8 * lags, np.full(len(lags), 0.25), 0.5, 0.5, area, 0.0)
+    return Motion(
+        reaches=0.7 * lags,
+        spreads=0.4 * lags,
+        strides=0.8 * lags,
+        changes=np.full(len(lags), 0.25),
+        unrelated_change=0.5,
+        gain=0.5,
+        area=area,
+        usual=0.0,
+    )
 
 
 @kernel
@@ -112,16 +131,17 @@ def link_cost(seen: Sightings, motion: Motion, velocities: Velocities, i: int, j
     frames = seen.times[j] - seen.times[i]
     lag = min(frames, len(motion.reaches) - 1)
     move, change = compared(seen, i, j)
-    leapt = min(_LEAP * frames * frames, 0.2)
-    hid = min((frames - 1) / 80, 0.7)
-    otherwise = leapt + hid * motion.area * _density(_square(move), 1.5)
+    leapt = min(_LEAP * frames * frames, _MOST_LEAPT)
+    hid = min((frames - 1) / _HIDING_FRAMES, _MOST_HID)
+    otherwise = leapt + hid * motion.area * _density(_square(move), _HIDING_SQUARE)
     went_on = (1 - leapt - hid) * motion.area
 
     odds = 1.0
     known = 0
     for velocity in (velocities.arriving[i], velocities.leaving[j]):
         if not math.isnan(velocity.real):
-            spread_square = motion.spreads[lag] ** 2 * (1 + 0.5 * _square(velocity) / motion.strides[1] ** 2)
+            widening = 1 + _SPEED_VARIANCE * _square(velocity) / motion.strides[1] ** 2
+            spread_square = motion.spreads[lag] ** 2 * widening
             odds *= otherwise + went_on * _density(_square(move - motion.reaches[lag] * velocity), spread_square)
             known += 1
     if known == 0:
@@ -132,9 +152,8 @@ def link_cost(seen: Sightings, motion: Motion, velocities: Velocities, i: int, j
     pose_odds = _density(change, motion.changes[lag] ** 2) / _density(change, motion.unrelated_change**2)
     new_pose = _NEW_POSE + hid
     dart_square = _DART_SPREAD**2 * lag + (2 * motion.strides[lag]) ** 2
-    darted = _DART * motion.area * _density(_square(move), dart_square) * (1 + min(pose_odds, 5)) / 2
-    # Short absences are common, and longer ones ever rarer.
-    absence = 0.0 if frames == 1 else 2.5 + 1.2 * math.log(frames - 1)
+    darted = _DART * motion.area * _density(_square(move), dart_square) * (1 + min(pose_odds, _DART_POSE_ODDS)) / 2
+    absence = 0.0 if frames == 1 else _MISSED_FRAME + _ABSENCE_POWER * math.log(frames - 1)
     return absence - math.log(odds * (new_pose + (1 - new_pose) * pose_odds) + darted) - motion.usual
 
 
@@ -209,7 +228,7 @@ def learned_motion(seen: Sightings, tracks: np.ndarray, area: float) -> Motion:
     def fitted(velocities: Velocities, k: int) -> tuple[float, float]:
         """The reach and the spread at the k-th lag."""
         velocity = np.nan_to_num(velocities.arriving[pairs[k][0]])
-        weights = 1 / (1 + 0.5 * np.abs(velocity / strides[0]) ** 2)
+        weights = 1 / (1 + _SPEED_VARIANCE * np.abs(velocity / strides[0]) ** 2)
         reach = np.sum(weights * (moves[k] * velocity.conj()).real) / (np.sum(weights * np.abs(velocity) ** 2) + 1e-9)
         reach = float(np.clip(reach, 0, lags[k]))
         return reach, _upper_quartile(np.abs(moves[k] - reach * velocity) * np.sqrt(weights))

@@ -1,4 +1,4 @@
-"""A first look at some frames: how things move there, which sightings are real, and the sure stretches of track."""
+"""A first look at some frames: how things move there, which sightings are real, and the tracklets."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ from chainsdask.linking.sightings import Sightings
 # A track ends where no link is better than chance by this much. More joins unrelated sightings, and less breaks the
 # tracks of animals that dart.
 _NEWCOMER = 4.0
-# A link is sure if every rival costs this much more. More gives purer stretches to learn from, and shorter ones.
+# A link is sure if every rival costs this much more. More gives purer tracklets to learn from, and shorter ones.
 _SURE_MARGIN = 4.0
 # In frames: a track that is shorter than the first may be a passing mistake, and only those that last for the second
 # show how many individuals there are. A short video asks for a third of its frames.
@@ -36,10 +36,14 @@ _FAINT, _COUNTED = 0.35, 0.55
 _STRONG = 0.75
 # The most that a score can say for a sighting. More keeps more leaps, and more false poses while an animal hides.
 _MOST_EVIDENCE = 5.0
+# The same for the weaker of two poses on one animal, and for a sighting on a brief track.
+_MOST_IF_COPY, _MOST_IF_BRIEF = -0.5, 1.0
+# The evidence that a sighting gains from a score that is higher by the usual one, and the least that it can have.
+_EVIDENCE_SLOPE, _LEAST_EVIDENCE = 8, -3
 # What a faint sighting is worth if it carries a real track on. Its points keep their low scores.
 _ON_A_TRACK = 0.3
-# In lengths. A track that spends most of its time nearer than this to a surer one is that individual, found twice.
-_SAME_PLACE = 0.25
+# A track that is within so many lengths of a surer one for this share of its time is that individual, found twice.
+_SAME_PLACE, _MOSTLY = 0.25, 0.6
 # In lengths: a neighbour hides an individual's looks at the first distance, and not at all at the second.
 _COVERED, _CLEAR = 0.25, 0.55
 # One independent look is gained for each length that an individual moves, and in this many frames if it stays.
@@ -58,8 +62,8 @@ class Sketch:
     """Whether its track is real beyond much doubt."""
     is_erratic: np.ndarray
     """Whether it is one of a lasting run of strong sightings that motion cannot explain, as in unrelated frames."""
-    stretches: np.ndarray
-    """The number of its sure stretch."""
+    tracklets: np.ndarray
+    """The number of its tracklet: a piece of track whose links are all sure."""
     neighbours: np.ndarray
     """The nearest other sighting of its frame, or itself."""
     clarity: np.ndarray
@@ -94,21 +98,21 @@ def sketch_of(seen: Sightings, area: float, usual_score: float, video_frames: in
     is_loose = ~is_counted & (strengths >= _STRONG) & (room >= _SAME_PLACE)
     loose_counts = median_filter(np.bincount(times, is_loose).astype(int), lasting, mode="reflect")
     is_erratic = is_loose & (loose_counts[times] > 0)
-    ceilings = np.select([is_copy, is_brief & ~is_erratic], [-0.5, 1.0], _MOST_EVIDENCE)
+    ceilings = np.select([is_copy, is_brief & ~is_erratic], [_MOST_IF_COPY, _MOST_IF_BRIEF], _MOST_EVIDENCE)
+    floors = np.where(is_solid, _ON_A_TRACK, _LEAST_EVIDENCE)
+    head_counts = _alive(times, tracks, is_counted) + loose_counts
     speeds = np.nan_to_num(np.fmin(np.abs(velocities.arriving), np.abs(velocities.leaving)))
     return Sketch(
         motion=motion,
         velocities=velocities,
-        evidence=np.minimum(np.maximum(8 * (strengths - _FAINT), np.where(is_solid, _ON_A_TRACK, -3)), ceilings),
+        evidence=np.minimum(np.maximum(_EVIDENCE_SLOPE * (strengths - _FAINT), floors), ceilings),
         is_solid=is_solid | is_erratic,
         is_erratic=is_erratic,
-        stretches=_stretches(tracks, margins),
+        tracklets=_tracklets(tracks, margins),
         neighbours=neighbours,
         clarity=np.interp(room, [_COVERED, _CLEAR], [0.05, 1]) * strengths.clip(max=1) ** 2,
         novelty=np.minimum(1 / _FRAMES_A_LOOK + speeds, _MOST_A_FRAME),
-        head_counts=minimum_filter1d(
-            _alive(times, tracks, is_counted) + loose_counts, (lasting + 1) // 2, mode="constant"
-        ),
+        head_counts=minimum_filter1d(head_counts, (lasting + 1) // 2, mode="constant"),
     )
 
 
@@ -126,11 +130,10 @@ def _track_means(values: np.ndarray, tracks: np.ndarray) -> np.ndarray:
 def _on_double_track(tracks: np.ndarray, strengths: np.ndarray, neighbours: np.ndarray, room: np.ndarray) -> np.ndarray:
     """Whether each sighting's track mostly lies on one that is much longer, or is about as long and stronger."""
     sizes = np.bincount(tracks)[tracks]
-    is_weaker = (strengths < strengths[neighbours]) | (
-        (strengths == strengths[neighbours]) & (tracks > tracks[neighbours])
-    )
+    loses_tie = (strengths == strengths[neighbours]) & (tracks > tracks[neighbours])
+    is_weaker = (strengths < strengths[neighbours]) | loses_tie
     is_lesser = (2 * sizes < sizes[neighbours]) | (is_weaker & (sizes <= 2 * sizes[neighbours]))
-    return _track_means((room < _SAME_PLACE) & is_lesser, tracks) > 0.6
+    return _track_means((room < _SAME_PLACE) & is_lesser, tracks) > _MOSTLY
 
 
 def _nearest_in_frame(seen: Sightings) -> np.ndarray:
@@ -142,17 +145,18 @@ def _nearest_in_frame(seen: Sightings) -> np.ndarray:
     return np.where(others < len(places), others, itself)
 
 
-def _stretches(tracks: np.ndarray, margins: np.ndarray) -> np.ndarray:
+def _tracklets(tracks: np.ndarray, margins: np.ndarray) -> np.ndarray:
     """The tracks, cut at each link that is not sure."""
     order = np.argsort(tracks, kind="stable")
-    stretches = np.empty_like(tracks)
-    stretches[order] = np.cumsum(margins[order] < _SURE_MARGIN) - 1
-    return stretches
+    tracklets = np.empty_like(tracks)
+    tracklets[order] = np.cumsum(margins[order] < _SURE_MARGIN) - 1
+    return tracklets
 
 
 def _alive(times: np.ndarray, tracks: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
     """For each frame, the counted tracks that have started and not yet ended."""
-    times, tracks, length = times[is_counted], tracks[is_counted], times[-1] + 2
+    length = times[-1] + 2
+    times, tracks = times[is_counted], tracks[is_counted]
     firsts = times[np.unique(tracks, return_index=True)[1]]
     lasts = times[::-1][np.unique(tracks[::-1], return_index=True)[1]]
     return np.cumsum(np.bincount(firsts, minlength=length) - np.bincount(lasts + 1, minlength=length))[:-1]

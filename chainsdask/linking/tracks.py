@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import expit
 
-from chainsdask.linking.appearance import Appearances, Impression, Metric, kinship, steady_difference
+from chainsdask.linking.appearance import Appearances, LookMoments, Metric, sameness_log_odds, steady_difference
 from chainsdask.linking.duets import Duet, best_exchange, duet_of
 from chainsdask.linking.following import Rules, follow
 from chainsdask.linking.motion import LONGEST_STEP, link_costs, measure_velocities
@@ -35,7 +35,7 @@ class Tracks:
         features: np.ndarray,
         metric: Metric,
         owners: np.ndarray,
-        pasts: Sequence[Impression],
+        pasts: Sequence[LookMoments],
         count: int | None,
     ) -> None:
         self.seen = seen
@@ -62,7 +62,7 @@ class Tracks:
         order = np.argsort(tracks, kind="stable")
         count = max(self._count or 0, tracks.max(initial=-1) + 1, len(self._pasts))
         bounds = np.searchsorted(tracks[order], np.arange(count + 1))
-        self._pasts += [self.impression(solid[:0])] * (count - len(self._pasts))
+        self._pasts += [self._moments(solid[:0])] * (count - len(self._pasts))
         self.members = [solid[:0]] * count
         for individual in range(count):
             self._give(individual, solid[order[bounds[individual] : bounds[individual + 1]]])
@@ -83,19 +83,19 @@ class Tracks:
         costs[is_link] = link_costs(self.seen, sketch.motion, sketch.velocities, earlier[is_link], later[is_link])
         return costs
 
-    def impression(self, sightings: np.ndarray) -> Impression:
-        return Impression.of(self._features[sightings], self._look_weights[sightings])
+    def _moments(self, sightings: np.ndarray) -> LookMoments:
+        return LookMoments.of(self._features[sightings], self._look_weights[sightings])
 
-    def impression_of(self, individual: int, before: float = np.inf, most_looks: float = np.inf) -> Impression:
+    def moments_of(self, individual: int, before: float = np.inf, most_looks: float = np.inf) -> LookMoments:
         """From its past, and its first sightings that are `before` a time, up to so many looks in all."""
         past, members = self._pasts[individual], self.members[individual]
         is_wanted = past.weight + np.cumsum(self._look_weights[members]) <= most_looks
-        return past + self.impression(members[is_wanted & (self.seen.times[members] < before)])
+        return past + self._moments(members[is_wanted & (self.seen.times[members] < before)])
 
     def _join_returns(self) -> None:
         """Give each new track, in turn, to the one who left that it is likeliest to be, if any is likely."""
         times = self.seen.times
-        impressions = [self.impression_of(individual) for individual in range(len(self.members))]
+        moments = [self.moments_of(individual) for individual in range(len(self.members))]
         lasts = np.array([members[-1] for members in self.members], int)
         is_known = np.array([members[0] < self.pinned for members in self.members], bool)
         for individual in np.flatnonzero(~is_known).tolist():
@@ -106,24 +106,24 @@ class Tracks:
             if not len(gone):
                 continue
             odds = self._newcomer - self.link_costs(lasts[gone], np.full(len(gone), members[0]))
-            odds += kinship(impressions[individual], [impressions[one] for one in gone], self._metric)
+            odds += sameness_log_odds(moments[individual], [moments[one] for one in gone], self._metric)
             if odds.max() > 0:
                 returned = gone[odds.argmax()]
                 self._give(returned, np.concatenate([self.members[returned], members]))
                 self._give(individual, members[:0])
-                impressions[returned] += impressions[individual]
+                moments[returned] += moments[individual]
                 lasts[returned] = members[-1]
                 is_known[individual] = False
 
-    def chances_of_return(self, individual: int, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    def return_probabilities(self, individual: int, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """That the individual after each of its gaps is no stranger, from the sightings on either side."""
         if self._count:
             return np.ones(len(after))
         members = self.members[individual]
         odds = self._newcomer - self.link_costs(before, after)
         for k, sighting in enumerate(after):
-            earlier = self.impression_of(individual, before=self.seen.times[sighting])
-            odds[k] += kinship(self.impression(members[members >= sighting]), [earlier], self._metric)[0]
+            earlier = self.moments_of(individual, before=self.seen.times[sighting])
+            odds[k] += sameness_log_odds(self._moments(members[members >= sighting]), [earlier], self._metric)[0]
         return expit(odds)
 
     def pairs(self) -> Iterator[tuple[int, int]]:
@@ -138,9 +138,9 @@ class Tracks:
     def duet(self, a: int, b: int) -> Duet:
         return duet_of(self.seen, self._sketch.motion, self._costs, (self.members[a], self.members[b]), self.pinned)
 
-    def learn_looks(self, impressions: Sequence[Impression]) -> None:
-        """From one impression of each individual."""
-        self._appearances = Appearances(impressions, self._features, self._sketch)
+    def learn_looks(self, moments: Sequence[LookMoments]) -> None:
+        """From the moments of each individual's looks."""
+        self._appearances = Appearances(moments, self._features, self._sketch)
 
     def against_exchange(self, a: int, b: int, duet: Duet) -> np.ndarray:
         """(steps,) what the looks of two individuals say against their having each other's sightings."""
@@ -172,23 +172,23 @@ class Tracks:
 
     def unmix(self) -> None:
         """Part pairs that always differ, but whose means are alike because each has half of the other's track."""
-        impressions = [self.impression_of(individual) for individual in range(len(self.members))]
+        moments = [self.moments_of(individual) for individual in range(len(self.members))]
         for a, b in self.pairs():
             duet = self.duet(a, b)
             first, second = duet.together
             weights = np.minimum(self._look_weights[first], self._look_weights[second])
             difference = steady_difference(self._features[first] - self._features[second], weights)
-            apart = impressions[a].mean - impressions[b].mean
+            apart = moments[a].mean - moments[b].mean
             if difference is None or apart @ apart > difference @ difference / 2:
                 continue
-            middle = (impressions[a] + impressions[b]).mean
+            middle = (moments[a] + moments[b]).mean
             half = np.copysign(0.5, difference @ apart) * difference
-            impressions[a] = Impression.about(middle + half)
-            impressions[b] = Impression.about(middle - half)
-            self.learn_looks(impressions)
+            moments[a] = LookMoments.about(middle + half)
+            moments[b] = LookMoments.about(middle - half)
+            self.learn_looks(moments)
             self._exchange(a, b, duet)
-            impressions[a] = self.impression_of(a)
-            impressions[b] = self.impression_of(b)
+            moments[a] = self.moments_of(a)
+            moments[b] = self.moments_of(b)
 
     def reroute(self) -> None:
         """Let each individual take up sightings that nobody has, and give up those that it is better without."""

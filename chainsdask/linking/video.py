@@ -117,8 +117,7 @@ def _on_best_paths(frames: Sequence[_Frame]) -> list[dict[int, np.ndarray]]:
     linked: list[dict[int, np.ndarray]] = [{} for _ in frames]
     for instance, seen in sightings.items():
         numbers = np.array([frames[position].number for position in seen])
-        for position, rows in zip(
-            seen, best_paths(numbers, joined([candidates[None] for candidates in seen.values()]))
-        ):
+        path = best_paths(numbers, joined([candidates[None] for candidates in seen.values()]))
+        for position, rows in zip(seen, path):
             linked[position][instance] = rows
     return linked

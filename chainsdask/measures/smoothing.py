@@ -5,6 +5,7 @@ Every step is local: a frame's result depends only on the frames within `Smoothi
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -57,9 +58,8 @@ def smoothed(times: np.ndarray, points: np.ndarray, scores: np.ndarray, smoothin
     Give a frame in which an individual was not found as NaN: frames that are left out are not taken for a gap.
     """
     is_sure = (scores >= smoothing.min_score) & np.isfinite(points).all(-1)
-    paths = np.where(is_sure, as_complex(points.astype(float)), NOWHERE).reshape(
-        len(times), np.prod(scores.shape[1:], dtype=int)
-    )
+    places = np.where(is_sure, as_complex(points.astype(float)), NOWHERE)
+    paths = places.reshape(len(times), math.prod(scores.shape[1:]))
     is_bridged = np.zeros(paths.shape, bool)
     half_widths = _half_widths(times, smoothing)
     for path, bridges in zip(paths.T, is_bridged.T):

@@ -9,7 +9,7 @@ import numpy as np
 
 from chainsdask.measures import body, kinematics
 from chainsdask.measures.tallies import Clock, Tally, quotient
-from chainsdask.measures.zones import Doorkeeper
+from chainsdask.measures.zones import ZoneTracker
 
 LENGTH_DECIMALS, SECONDS_DECIMALS, SHARE_DECIMALS, ANGLE_DECIMALS = 4, 4, 4, 2
 
@@ -57,7 +57,7 @@ class Individual(_Subject):
     def __init__(self, ruler: Ruler, bins: range) -> None:
         super().__init__(ruler, bins)
         self._odometer = kinematics.Odometer(ruler.min_move)
-        self._doorkeepers = {name: Doorkeeper(corners, ruler.min_move) for name, corners in ruler.zones.items()}
+        self._zone_trackers = {name: ZoneTracker(corners, ruler.min_move) for name, corners in ruler.zones.items()}
 
     def advance(
         self, clock: Clock, poses: np.ndarray, is_bridged: np.ndarray, own: slice
@@ -91,8 +91,8 @@ class Individual(_Subject):
             Column(f"speed_{unit}_s", speeds, LENGTH_DECIMALS),
             while_tracked("moving", ~is_still),
         ]
-        for name, doorkeeper in self._doorkeepers.items():
-            visits = doorkeeper.advance(places, travel.waypoints)
+        for name, zone_tracker in self._zone_trackers.items():
+            visits = zone_tracker.advance(places, travel.waypoints)
             columns += [while_tracked(f"in_{name}", visits.is_inside), while_tracked(f"enters_{name}", visits.is_entry)]
         for name, (start, end) in ruler.distances.items():
             lengths = np.abs(poses[:, end] - poses[:, start])

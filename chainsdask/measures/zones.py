@@ -13,7 +13,7 @@ class Visits(NamedTuple):
     """(frames,). An animal that is inside when it is first seen has not entered."""
 
 
-class Doorkeeper:
+class ZoneTracker:
     """Follows one animal across one zone's edge.
 
     The animal changes sides only at a waypoint, and only once it is a margin past the edge. So neither sitting on the

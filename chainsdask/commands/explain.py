@@ -7,8 +7,9 @@ from typing import Annotated
 
 import numpy as np
 
-from chainsdask.chains.individuals.detector import IndividualsDetector
+from chainsdask.chains.individuals.detector import IndividualsDetector, rows_of
 from chainsdask.chains.keypoints.detector import PartDetector
+from chainsdask.chains.keypoints.explanation import FeatureGraph
 from chainsdask.chains.keypoints.rows import chosen_pose
 from chainsdask.chains.objects.detector import ObjectDetector
 from chainsdask.commands.options import Form, Option, Overwrite, StrPath, command
@@ -69,7 +70,11 @@ def explain(options: ExplainOptions) -> Path:
         references = model.references_in(image, _given_boxes(options.reference, frame))
         if references is not None and not len(references):
             raise UsageError(f"{frame}: it has no reference to start from")
-        return save_picture(_explanation(model, image, references, options), out, outputs)
+        if model.finds == "objects":
+            picture = _objects_explanation(model, image)
+        else:
+            picture = _parts_explanation(model, image, references, options.individual or 0, options.part)
+        return save_picture(picture, out, outputs)
 
 
 def _check(options: ExplainOptions, model: Model) -> None:
@@ -91,20 +96,32 @@ def _given_boxes(path: StrPath | None, frame: Frame) -> np.ndarray | None:
     return fetch().get(frame.number, NO_BOXES)
 
 
-def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None, options: ExplainOptions) -> np.ndarray:
+def _objects_explanation(model: Model, image: np.ndarray) -> np.ndarray:
     detector = model.detector
-    rows = model.rows(image, references, Scan(part_boxes=True))
+    rows = model.rows(image, None, Scan(part_boxes=True))
     names = model.names + [f"{name} part" for name in model.names]
     answer = draw_rows(image, rows, names, model.threshold, "detections", PANEL)
     if isinstance(detector, ObjectDetector):
         return sheet([*object_panels(image, detector), answer], _COLUMNS)
-    if isinstance(detector, TemplateDetector):
-        confidence, *learned = template_panels(image, detector, model.names)
-        first_row = [confidence, answer]
-        if len(learned) > 1:  # Each component's panels then have a row of their own.
-            first_row.append(np.full_like(answer, 255))
-        return sheet([*first_row, *learned], _COLUMNS)
-    individual = options.individual or 0
+    assert isinstance(detector, TemplateDetector)
+    confidence, *learned = template_panels(image, detector, model.names)
+    first_row = [confidence, answer]
+    if len(learned) > 1:  # Each component's panels then have a row of their own.
+        first_row.append(np.full_like(answer, 255))
+    return sheet([*first_row, *learned], _COLUMNS)
+
+
+def _parts_explanation(
+    model: Model, image: np.ndarray, references: np.ndarray | None, individual: int, part: str | None
+) -> np.ndarray:
+    detector = model.detector
+    if isinstance(detector, IndividualsDetector):
+        found = detector.individuals(image, Scan())
+        if not found:
+            raise UsageError("the model finds no individual in this image")
+        rows = rows_of(found, Scan())
+    else:
+        rows = model.rows(image, references, Scan())
     own = rows[rows["instance"] == individual]
     if not len(own):
         count = len(np.unique(rows["instance"]))
@@ -113,14 +130,17 @@ def _explanation(model: Model, image: np.ndarray, references: np.ndarray | None,
     if isinstance(detector, TreeDetector):
         reference = None if references is None else references[individual]
         return sheet([*tree_panels(image, detector, reference, model.names), *everyone], _COLUMNS)
-    graph = model.graph(image, references, individual)
-    chosen = model.names.index(options.part) if options.part else int(own["score"].argmin())
+    if isinstance(detector, IndividualsDetector):  # `Model.graph` would find them all again.
+        graph = FeatureGraph(detector, image, None, detector.crop_at(found[individual].alignment))
+    else:
+        graph = model.graph(image, references, individual)
+    chosen = model.names.index(part) if part else int(own["score"].argmin())
     panels = part_panels(image, graph, model.names, chosen)
     columns = len(panels)
     if isinstance(detector, PartDetector) and detector.refiner and np.isfinite(graph.parts).any():
         pose = chosen_pose(own[:, None])
         if isinstance(detector, IndividualsDetector):  # Looked at afresh, it could be mistaken for a neighbour.
-            sightings = detector.individuals(image, Scan())[individual].sightings
+            sightings = found[individual].sightings
         else:
             sightings = detector.refiner.sightings(image, pose)
         panels += refiner_panels(image, graph.rough, pose, sightings[0], model.names, chosen, PANEL)

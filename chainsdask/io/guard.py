@@ -11,6 +11,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
@@ -59,11 +60,13 @@ def guarded(produce: Callable[..., Iterator[_Item]], *arguments: Any, seconds: f
     request: _Request | None = _Request(produce, arguments, seconds)
     try:
         while True:
+            asked = time.monotonic()
             try:
                 _send(request, requests)
                 reply: _Reply = pickle.load(replies)
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                hung = child.wait() == _WATCHDOG_STATUS
+                # A library that gives up, or an import that fails, ends with the watchdog's status too.
+                hung = child.wait() == _WATCHDOG_STATUS and time.monotonic() - asked >= seconds
                 cause = f"hung for {seconds:g} s" if hung else f"crashed (status {child.returncode})"
                 raise DecoderDiedError(f"the decoder {cause}") from None
             if reply.kind != "item":

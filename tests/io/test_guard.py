@@ -15,6 +15,16 @@ def crash():
     ctypes.string_at(0)
 
 
+def give_up():
+    yield 1
+    os._exit(1)
+
+
+def test_a_decoder_that_exits_at_once_has_not_hung():
+    with pytest.raises(UnreadableError, match=r"crashed \(status 1\)"):
+        list(guarded(give_up))
+
+
 def test_a_crash_or_a_hang_costs_only_its_file(tmp_path, monkeypatch):
     items = guarded(crash)
     assert next(items) == 1

@@ -44,7 +44,7 @@ class FileBoxes:
 
 
 class RunBoxes:
-    """The detections above the suggested threshold."""
+    """The whole objects above the suggested threshold."""
 
     def __init__(self, path: Path, inputs: Sequence[str]) -> None:
         self._run = StoredRun(path.absolute()).require_finished()
@@ -68,7 +68,8 @@ class RunBoxes:
     def fetcher(self, source: str, numbers: Sequence[int]) -> Fetch:
         if source not in self:
             return dict
-        return _FromRun(self._run.folder, self._sources[source], numbers, self._run.header.threshold)
+        header = self._run.header
+        return _FromRun(self._run.folder, self._sources[source], numbers, header.threshold, len(header.subject_names))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,10 +78,15 @@ class _FromRun:
     source: Source
     numbers: Sequence[int]
     threshold: float
+    class_count: int
+    """Any further labels are those of objects' part boxes."""
 
     def __call__(self) -> dict[int, np.ndarray]:
-        frames = BatchReader(self.folder).frames(self.source, self.numbers)
-        return {number: boxes_of(frame.rows[frame.rows["score"] >= self.threshold]) for number, frame in frames.items()}
+        boxes = {}
+        for number, frame in BatchReader(self.folder).frames(self.source, self.numbers).items():
+            is_sure_object = (frame.rows["score"] >= self.threshold) & (frame.rows["label"] < self.class_count)
+            boxes[number] = boxes_of(frame.rows[is_sure_object])
+        return boxes
 
 
 Boxes = FileBoxes | RunBoxes

@@ -168,6 +168,15 @@ def test_a_lone_animal_takes_its_row_whatever_the_sheet_calls_it(run, measured, 
     assert (result.table().sheet_individual[0], result.table().group[0], result.warnings) == ("M07", "wt", [])
 
 
+def test_an_ear_tag_is_not_taken_for_another_animal_s_number(measured, tmp_path):
+    (tmp_path / "animals.csv").write_text("video,individual,group\na,1,wt\n")
+    poses = np.stack([posed(CROSSING), posed(CROSSING + 100j)], 1)
+    run = DrawnRun(tmp_path / "run", individuals=["1", "2"], several=True).add("a.mp4", poses)
+    table = measured(run, animals=tmp_path / "animals.csv").table()
+    assert table.group.fillna("").tolist() == ["wt", ""]
+    assert "the sheet has no row" in table.warning[1]
+
+
 @pytest.mark.parametrize("individuals", [2, 10])
 def test_neither_batches_nor_stretches_change_the_result(tmp_path, measured, rng, monkeypatch, individuals):
     paths = 320 + 240j + jitter(rng, (700, individuals), 0.3).cumsum(0).cumsum(0) / 10

@@ -86,7 +86,11 @@ def _unmeasured_lines(plan: Plan, recording: Recording, headings: Sequence[str])
 
 def _sheet_cells(plan: Plan, recording: Recording, instance: int) -> Sequence[str] | None:
     rows = {folded(row.individual): row.cells for row in recording.sheet_rows}
-    return next((rows[key] for key in (folded(plan.name_of(instance)), str(instance), "") if key in rows), None)
+    keys = [folded(plan.name_of(instance))]
+    if str(instance) not in plan.individuals:  # A number that is someone's name, such as an ear tag, counts as that.
+        keys.append(str(instance))
+    keys.append("")  # A row for all of them.
+    return next((rows[key] for key in keys if key in rows), None)
 
 
 def _texts(plan: Plan, recording: Recording, instances: Sequence[int]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from chainsdask.pipeline.running import stored_linking
 from chainsdask.store.headers import ModelHeader
 
 MOST_INDIVIDUALS = 200
-_PROBED_STACKS = 64
+PROBED_STACKS = 64
+"""How many of the files that could be stacks a check opens. More would hold up a command on a folder of TIFFs."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,8 +63,8 @@ def _has_sequence(sources: Sequence[str]) -> bool:
     """Only the first few files that could be stacks are opened. If there are more, one of them may well be."""
     if any(map(is_video, sources)):
         return True
-    possible = list(itertools.islice(filter(may_be_sequence, sources), _PROBED_STACKS + 1))
-    return len(possible) > _PROBED_STACKS or any(map(_is_stack, possible))
+    possible = list(itertools.islice(filter(may_be_sequence, sources), PROBED_STACKS + 1))
+    return len(possible) > PROBED_STACKS or any(map(_is_stack, possible))
 
 
 def _is_stack(path: str) -> bool:

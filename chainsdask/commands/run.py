@@ -1,15 +1,15 @@
 """The run command: a whole job from a TOML file, on one cluster."""
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from chainsdask.commands.detect import CheckedDetection, DetectOptions, check_detection, detect
+from chainsdask.commands.detect import DetectOptions, check_detection, detect
 from chainsdask.commands.evaluate import evaluate
 from chainsdask.commands.export import check_export, export
+from chainsdask.commands.individuals import PROBED_STACKS
 from chainsdask.commands.jobs import Job, read_job
 from chainsdask.commands.measure import check_measure, measure
 from chainsdask.commands.options import Computing, Form, Option, StrPath, command
@@ -22,6 +22,7 @@ from chainsdask.io.labels import read_labels
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import as_paths, is_video
 from chainsdask.pipeline.clusters.cluster import Cluster, Where
+from chainsdask.pipeline.detection import ALL_STILLS, CheckedDetection
 from chainsdask.pipeline.forecast import forecast_detection, forecast_tracking, forecast_training
 from chainsdask.pipeline.judging import check_comparable
 from chainsdask.pipeline.model import Model
@@ -33,8 +34,6 @@ from chainsdask.pipeline.training import TrainingRequest
 from chainsdask.store.models import trained_header
 from chainsdask.store.runs import FAILURES, TABLE, matching
 from chainsdask.store.sources import Source
-
-_PROBED_STACKS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +130,7 @@ def _check_detection(job: Job, step: DetectOptions, training: TrainingRequest | 
 def _check_later_steps(job: Job, run: RunRequest) -> None:
     sources = _expected_sources(run)
     if job.detect and job.detect.link and all(source.still for source in sources):
-        raise UsageError("link follows videos over time, and these inputs are all still images")
+        raise UsageError(ALL_STILLS)
     for step in (job.evaluate, job.report):
         if step and step.labels:
             files = as_paths(step.labels)
@@ -150,12 +149,12 @@ def _expected_sources(run: RunRequest) -> list[Source]:
     """As far as can be told at once: videos are not opened, and only the first few files that could be stacks are."""
     paths = list(run.inputs.sources)
     sequences = {path for path in paths if is_video(path) or run.header.finds == "tracks"}
-    probed = itertools.islice(
-        (path for path in paths if path not in sequences and may_be_sequence(path)), _PROBED_STACKS
-    )
+    possible = [path for path in paths if path not in sequences and may_be_sequence(path)]
     with reading("check", run.folder, {"quiet": True}) as session:
-        planned = plan_unstored(dict.fromkeys(probed), slice(None), session).sources
-    sequences |= {source.path for source in planned if not source.still}
+        planned = plan_unstored(dict.fromkeys(possible[:PROBED_STACKS]), slice(None), session).sources
+    if stacks := [source.path for source in planned if not source.still]:
+        # The unopened ones may well be stacks too, and a job must not be refused on a guess.
+        sequences.update(stacks, possible[PROBED_STACKS:])
     return [Source(path, still=path not in sequences) for path in paths]
 
 

@@ -1,7 +1,9 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 
 import chainsdask
 from chainsdask import UsageError
@@ -57,6 +59,17 @@ def test_a_wrong_job_is_refused_before_anything_starts(data, old, new, message):
     with pytest.raises(UsageError, match=f"wrong.toml.*{message}"):
         chainsdask.run(data / "wrong.toml")
     assert not (data / "job").exists()
+
+
+def test_a_job_s_check_does_not_take_the_stacks_that_it_leaves_unopened_for_stills(data, tmp_path):
+    for number in range(70):
+        tifffile.imwrite(tmp_path / f"stack{number}.tif", np.zeros((5, 16, 16), np.uint8))
+    (tmp_path / "job.toml").write_text(f"""
+        train = {{ labels = "{data / "alone-train.json"}", out = "model" }}
+        detect = {{ inputs = "*.tif", out = "run" }}
+        export = {{ format = "csv", out = "tables", smooth = true }}
+    """)
+    assert chainsdask.run(tmp_path / "job.toml", dry_run=True, quiet=True)["detection"].frames == 70 * 5
 
 
 def test_the_example_jobs_and_profiles_are_valid():

@@ -29,7 +29,7 @@ from chainsdask.pipeline.exporting import (
 )
 from chainsdask.pipeline.session import reading
 from chainsdask.store.headers import RunHeader
-from chainsdask.store.runs import TABLE, StoredRun
+from chainsdask.store.runs import TABLE, StoredRun, matching
 from chainsdask.store.sources import Source
 
 SUFFIXES = {
@@ -85,6 +85,8 @@ def export(options: ExportOptions) -> list[Path]:
     files = check_export(options, run.header, sources, run.sources, outputs)
     with outputs, reading("export", run.folder, options.where) as session:
         say_set_aside(run, session.progress.say)
+        if unfinished := len(matching(run.sources, options.source, run.folder)) - len(sources):
+            session.progress.say(f"note: sources that are not finished yet, and are left out: {unfinished:,}")
         if options.format == "coco":
             return write_coco_results(run, files[0], given_labels, outputs)
         if options.format == "mot" and not all(run.has_identities(source) for source in sources):

@@ -12,6 +12,8 @@ from pycocotools.cocoeval import COCOeval
 import chainsdask
 from chainsdask import UsageError
 from chainsdask.io.naming import distinct_names
+from chainsdask.store.runs import StoredRun
+from tests.known_runs import KnownRun, pose_frames, walking_poses
 from tests.store.test_format1 import unpacked
 
 
@@ -43,6 +45,14 @@ def test_mot_has_only_claims_and_no_false_identities(data, object_model, where, 
     assert (path.name, len(claims) < len(table), set(lines[:, 1])) == ("street-2.5.txt", True, {-1})
     assert lines[:, 0].tolist() == [int(source[-8:-4]) + 1 for source in claims["source"]]
     np.testing.assert_allclose(lines[:, 2], claims["x"] + 1, atol=0.01)
+
+
+def test_sources_that_are_not_finished_are_said_to_be_left_out(tmp_path, capsys):
+    frames = pose_frames(walking_poses(5, 1))
+    run = KnownRun().write(tmp_path / "run", {tmp_path / "a.mp4": frames, tmp_path / "b.mp4": frames}, finished=False)
+    shutil.rmtree(run / StoredRun(run).sources[1].batches[0])
+    assert chainsdask.export(run, "csv", tmp_path / "tables") == [tmp_path / "tables/a.csv"]
+    assert "not finished yet, and are left out: 1" in capsys.readouterr().err
 
 
 def test_long_names_stay_whole():

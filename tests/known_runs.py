@@ -89,7 +89,7 @@ class KnownRun:
             write_header(folder, "run", msgspec.structs.asdict(header))
             sources = [self._store(folder, str(path), frames) for path, frames in sorted(videos.items())]
             if finished:
-                aggregate(sources, header.names, 0, session)
+                aggregate(sources, 0, session)
             write_listing(folder, sources, self.version, finished)
         return folder
 

@@ -43,7 +43,7 @@ def pieces_of(sources: Sequence[Source], frames: int = _FRAMES_A_PIECE) -> list[
     return pieces
 
 
-def aggregate(sources: Sequence[Source], names: Sequence[str], rows: int, session: Session) -> None:
+def aggregate(sources: Sequence[Source], rows: int, session: Session) -> None:
     if rows <= MOST_TABLE_ROWS:
         tables = [FAILURES, TABLE]
         pieces = pieces_of(sources)
@@ -53,8 +53,17 @@ def aggregate(sources: Sequence[Source], names: Sequence[str], rows: int, sessio
         session.progress.say(
             f"{rows:,} rows are too many for one {TABLE}; chainsdask export writes a file for each source"
         )
-    _write_tables(tables, pieces, names, session)
+    _write_tables(tables, pieces, session)
     _say_counts(CorrectionLog(session.folder).set_aside(sources), session.progress.say)
+
+
+def is_aggregated(folder: Path, sources: Sequence[Source]) -> bool:
+    """Whether a finished run, whose batches are whole, has the tables that `aggregate` would write."""
+    if not (folder / FAILURES).exists():
+        return False
+    if (folder / TABLE).exists():
+        return CorrectionLog(folder).is_in_table()
+    return count_rows(folder, sources, enough=MOST_TABLE_ROWS + 1) > MOST_TABLE_ROWS
 
 
 def say_set_aside(run: StoredRun, say: Callable[[str], None]) -> None:
@@ -91,14 +100,12 @@ def refresh_table(folder: Path, where: Where) -> None:
             return
         pieces = [run.sources] if rows <= _MOST_ROWS_WITHOUT_CLUSTER else pieces_of(run.sources)
         with reading("correct", folder, where) as session:
-            _write_tables([TABLE], pieces, run.names, session)
+            _write_tables([TABLE], pieces, session)
 
 
-def _write_tables(
-    tables: Sequence[str], pieces: Sequence[Sequence[Source]], names: Sequence[str], session: Session
-) -> None:
+def _write_tables(tables: Sequence[str], pieces: Sequence[Sequence[Source]], session: Session) -> None:
     run = StoredRun(session.folder)
-    namings = [naming_of(run.header, piece)._replace(labels=names) for piece in pieces]
+    namings = [naming_of(run.header, piece) for piece in pieces]
     while True:
         state = run.reader.log.state()
         with Outputs() as outputs:

@@ -11,7 +11,7 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.sequences import batches
 from chainsdask.core.version import code_digest
 from chainsdask.io.inputs import Inputs
-from chainsdask.pipeline.aggregation import aggregate, require_unedited
+from chainsdask.pipeline.aggregation import aggregate, is_aggregated, require_unedited
 from chainsdask.pipeline.batches import Tally
 from chainsdask.pipeline.clusters.cluster import Where
 from chainsdask.pipeline.examples import say_notes
@@ -21,7 +21,6 @@ from chainsdask.pipeline.progress import LATEST, Progress
 from chainsdask.pipeline.session import Session, writing
 from chainsdask.pipeline.sources import CHANGED, changed_during_run, identified, with_new_key
 from chainsdask.store.batches import whole_batch
-from chainsdask.store.corrections import CorrectionLog
 from chainsdask.store.folders import check_claim, read_header, sweep, write_header
 from chainsdask.store.headers import LINKING, RunHeader
 from chainsdask.store.runs import FAILURES, TABLE, StoredRun, read_listing, write_listing
@@ -81,7 +80,7 @@ def check_run_folder(folder: Path, header: RunHeader, undecided: Sequence[str] =
     changed = [key for key in old | new if old.get(key) != new.get(key) and key not in undecided]
     if LINKING in changed and not _has_results(folder, "sequences"):
         changed.remove(LINKING)  # It makes no difference to still images.
-    if changed and _has_results(folder, "s*"):
+    if changed and (_has_results(folder, "sequences") or _has_results(folder, "stills")):
         raise UsageError(
             f"{folder}: it holds results from another {' and '.join(changed)}, which must not mix with new ones; "
             "choose another --out, or delete that folder"
@@ -128,7 +127,7 @@ def _keep_as_it_is(request: RunRequest, earlier: StoredRun, sources: Sequence[So
         return False
     kept = _with_unopened(kept, request.inputs)
     _begin(request.command, RunPlan(kept, [], 0), session.progress)
-    if not _is_finished_with(kept, request.folder):
+    if not (_is_finished_with(kept, request.folder) and is_aggregated(request.folder, kept)):
         _clear_tables(kept, earlier.listing.code, session)
         _finish(request, kept, sum(filter(None, counts)), earlier.listing.code, session)
     return True
@@ -142,7 +141,12 @@ def _count_rows(folder: Path, names: Sequence[str]) -> int | None:
 
 def _follow(request: RunRequest, plan: RunPlan, work: Work, session: Session) -> None:
     sources = _with_unopened([work.final(source) for source in plan.sources], request.inputs)
-    is_done = not plan.undone and _is_finished_with(sources, request.folder) and work.is_done(plan, session)
+    is_done = (
+        not plan.undone
+        and _is_finished_with(sources, request.folder)
+        and work.is_done(plan, session)
+        and is_aggregated(request.folder, sources)
+    )
     _begin(request.command, dataclasses.replace(plan, sources=sources), session.progress)
     if is_done:
         return
@@ -181,8 +185,7 @@ def _is_finished_with(sources: Sequence[Source], folder: Path) -> bool:
     def comparable(some: Sequence[Source]) -> list[Source]:
         return [source._replace(batches=tuple(source.batches)) for source in some]
 
-    has_tables = (folder / TABLE).exists() and (folder / FAILURES).exists() and CorrectionLog(folder).is_in_table()
-    return listing.finished and has_tables and comparable(listing.sources) == comparable(sources)
+    return listing.finished and comparable(listing.sources) == comparable(sources)
 
 
 def _clear_tables(sources: Sequence[Source], code: str, session: Session) -> None:
@@ -193,7 +196,7 @@ def _clear_tables(sources: Sequence[Source], code: str, session: Session) -> Non
 
 
 def _finish(request: RunRequest, sources: Sequence[Source], rows: int, code: str, session: Session) -> None:
-    aggregate(sources, request.header.names, rows, session)
+    aggregate(sources, rows, session)
     unfamiliar = unfamiliar_recordings(sources, request.header.model, session)
     session.progress.check()
     write_listing(session.folder, sources, code, finished=True, unfamiliar=unfamiliar)

@@ -63,7 +63,7 @@ class Judged(NamedTuple):
     candidates: Candidates
 
 
-class _Finder(NamedTuple):
+class _ModelFacts(NamedTuple):
     """What a task must know of the run's model."""
 
     finds: str
@@ -135,8 +135,8 @@ def _why_none(pair: Pair) -> str:
 
 def _judge_frames(run: StoredRun, model: ModelHeader, labelled: Sequence[_Labelled], session: Session) -> Evaluation:
     trained_on = TrainingPictures(_trained_frames(run, model, session))
-    finder = _Finder(model.finds, model.names, model.several, run.header.threshold)
-    jobs = [(run.folder, finder, trained_on, some) for some in batches(labelled, _FRAMES_A_TASK)]
+    facts = _ModelFacts(model.finds, model.names, model.several, run.header.threshold)
+    jobs = [(run.folder, facts, trained_on, some) for some in batches(labelled, _FRAMES_A_TASK)]
     judged = {one.pair.labelled: one for some in session.map("evaluate", _match, jobs) for one in some}
     unseen = [one for one in judged.values() if not one.trained]
     trained = [one for one in judged.values() if one.trained]
@@ -220,19 +220,21 @@ def _shifted(instance: Instance, offset: Offset) -> Instance:
     return dataclasses.replace(instance, box=box, points=points)
 
 
-def _match(folder: Path, finder: _Finder, trained_on: TrainingPictures, labelled: Sequence[_Labelled]) -> list[Judged]:
+def _match(
+    folder: Path, facts: _ModelFacts, trained_on: TrainingPictures, labelled: Sequence[_Labelled]
+) -> list[Judged]:
     judged = []
     for frame in _compared(folder, labelled, with_images=True):
         matches: Any
-        if finder.finds == "parts":
+        if facts.finds == "parts":
             size = frame.result.size if frame.result else None
-            matches = match_parts(frame.rows, frame.instances, finder.names, size, finder.several)
+            matches = match_parts(frame.rows, frame.instances, facts.names, size, facts.several)
             candidates = matches.candidates
         else:
-            matches = match_objects(frame.rows, frame.instances, finder.names)
+            matches = match_objects(frame.rows, frame.instances, facts.names)
             # The labels past the classes are of objects' part boxes.
-            is_claim = (frame.rows["score"] >= finder.threshold) & (frame.rows["label"] < len(finder.names))
-            candidates = box_candidates(frame.rows[is_claim], frame.instances, finder.names)
+            is_claim = (frame.rows["score"] >= facts.threshold) & (frame.rows["label"] < len(facts.names))
+            candidates = box_candidates(frame.rows[is_claim], frame.instances, facts.names)
         trained = trained_on.has_file_of(frame.pair.labelled, content_id(frame.pair.labelled))
         trained = trained or (frame.image is not None and trained_on.has_picture(frame.image))
         judged.append(Judged(frame.pair, frame.instances, trained, frame.result is not None, matches, candidates))
@@ -244,8 +246,14 @@ def _summarise(finds: str, names: Sequence[str], groups: dict[str, dict[str, Rec
 
 
 def _count_track(folder: Path, labelled: Sequence[_Labelled], threshold: float) -> TrackCounts:
-    frames = [(frame.rows, frame.instances) for frame in _compared(folder, labelled, with_images=False)]
-    identities = {identity for rows, _ in frames for identity in rows["instance"].tolist()}
-    if labelled[0].pair.number == 0:
-        frames = frames[1:]  # The first frame's boxes were given, so they prove nothing.
-    return count_track(frames, identities, threshold)
+    frames = list(_compared(folder, labelled, with_images=False))
+    identities = {identity for frame in frames for identity in frame.rows["instance"].tolist()}
+    # The first frame's boxes were given, so they prove nothing, and nothing was tracked before it.
+    first = _first_tracked_frame(folder, labelled[0].pair.source)
+    later = [(frame.rows, frame.instances) for frame in frames if frame.pair.number > first]
+    return count_track(later, identities, threshold)
+
+
+def _first_tracked_frame(folder: Path, source: Source) -> int:
+    batches_as_stored = BatchReader(folder, as_stored=True).results(source)
+    return next((frame.number for results in batches_as_stored for frame in results if len(frame.rows)), 0)

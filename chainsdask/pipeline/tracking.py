@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chainsdask.core.errors import UsageError
 from chainsdask.core.records import DETECTION, Box
 from chainsdask.core.storable import Packed
 from chainsdask.pictorial.tracker import Settings, Tracker, TrackerState
@@ -38,6 +39,11 @@ class Tracking:
         return sorted({name for start in self.starts.values() for name in start.names})
 
     def revised(self, plan: RunPlan) -> RunPlan:
+        for source in plan.sources:
+            if source.still:
+                raise UsageError(
+                    f"{source.path}: this is a single image; give a video, a TIFF stack or a folder of frames"
+                )
         return dataclasses.replace(plan, undone=[batch for queue in _queues(plan) for batch in queue])
 
     def final(self, source: Source) -> Source:

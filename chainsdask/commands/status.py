@@ -14,8 +14,9 @@ class StatusOptions:
 
 @command(StatusOptions)
 def status(options: StatusOptions) -> dict[str, Any]:
-    """The `state` of the last command on a run or a model, with its `stages`, `inputs` and `failures`.
+    """The `state` of the last command on a run or a model, with its `stages`, `inputs`, `failures` and `warnings`.
 
-    The state is running, finished, failed, interrupted, or stopped (killed, with no chance to say so).
+    The state is running, finished, failed, interrupted, or stopped (killed, with no chance to say so). While it runs,
+    its owner is also given the link to its `dashboard`.
     """
     return saved.status(options.run)

@@ -13,6 +13,7 @@ import psutil
 from chainsdask.chains.keypoints.settings import Settings
 from chainsdask.core.catalogue import METHODS, NETWORK, NORMAL, QUICK, THOROUGH
 from chainsdask.core.errors import UnreadableError
+from chainsdask.core.records import DETECTION
 from chainsdask.core.settings import given_settings
 from chainsdask.io.frames import index_of, read_frames
 from chainsdask.pipeline.aggregation import MOST_TABLE_ROWS
@@ -29,11 +30,14 @@ from chainsdask.pipeline.session import reading
 from chainsdask.store.headers import ModelHeader
 
 _SAMPLED = 8
-_BYTES_A_ROW, _BYTES_A_FRAME, _BYTES_A_BATCH = 32, 32, 70_000
+# A stored batch's arrays grow with its rows and frames. Its small files and folders each take a block of the disk.
+_BYTES_A_ROW, _BYTES_A_FRAME, _BYTES_A_BATCH = DETECTION.itemsize, 32, 70_000
+# In detections.csv, apart from the source's path.
 _BYTES_A_LINE = 45
 # For a model that is not trained yet: roughly what 640 x 480 frames cost.
 _USUAL_SECONDS, _USUAL_ROWS, _USUAL_MEMORY = 0.005, 10.0, 600e6
 _SECONDS_A_TRACK = 0.0015
+# Of the pretrained backbone, over one picture.
 _SECONDS_A_PASS, _FEWEST_PASSES = 0.2, 480
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
 # How many networks are trained side by side, and the seconds that each takes.

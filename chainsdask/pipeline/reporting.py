@@ -18,8 +18,8 @@ from chainsdask.pipeline.journeys import background_of, journeys_of
 from chainsdask.pipeline.judging import Evaluation, Judged
 from chainsdask.pipeline.session import Session
 from chainsdask.pipeline.sources import require_unchanged
-from chainsdask.pipeline.status import status
-from chainsdask.pipeline.summary import SHOWN_FRAMES, Failure, RunSummary, summarise_run
+from chainsdask.pipeline.status import Failure, status
+from chainsdask.pipeline.summary import SHOWN_FRAMES, RunSummary, summarise_run
 from chainsdask.report import charts, maps
 from chainsdask.report.assessment import Standing, Verdict, standings, verdict_of
 from chainsdask.report.colours import as_hex, colour_of

@@ -69,11 +69,7 @@ class Status:
 
 
 def status(run: StrPath) -> dict[str, Any]:
-    """The `state` of the last command on a run or a model, with its `stages`, `inputs`, `failures` and `warnings`.
-
-    The state is running, finished, failed, interrupted, or stopped (killed, with no chance to say so). While it runs,
-    its owner is also given the link to its `dashboard`.
-    """
+    """The status as JSON values, with the lock's holder and the dashboard's link."""
     folder = Path(run)
     found = read_status(folder)
     fields = json.loads(json.dumps(dataclasses.asdict(found)))  # Lists for tuples, as `--json` prints them.

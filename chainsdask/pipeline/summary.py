@@ -12,6 +12,7 @@ from chainsdask.measures.body import fewest_parts
 from chainsdask.pipeline.aggregation import pieces_of
 from chainsdask.pipeline.measuring.sightings import Sifter
 from chainsdask.pipeline.session import Session
+from chainsdask.pipeline.status import Failure
 from chainsdask.report.assessment import RecordingCounts
 from chainsdask.store.batches import BatchReader
 from chainsdask.store.encounters import read_encounters
@@ -31,12 +32,6 @@ class DoubtfulFrame(NamedTuple):
     certainty: float
     source: str
     number: int
-
-
-class Failure(NamedTuple):
-    source: str
-    number: int | None
-    reason: str
 
 
 class RunSummary(NamedTuple):

@@ -47,7 +47,7 @@ class StoredBatch(Record):
     origin: str = ""
     """For a linked batch, a digest of the unlinked ones that it was made from."""
     state: Packed | None = None
-    """What a tracker needs to go on with the next batch."""
+    """What a tracker needs to go on with the next batch, or the looks that linking tells individuals apart by."""
 
     @property
     def row_count(self) -> int:

@@ -4,6 +4,7 @@ RUN/zarr.json                        the model and settings that made it
 RUN/sources/zarr.json                each source, in order, with the names of its batches
 RUN/sequences/<key>/index/           a bundle: a video's or a stack's frames
 RUN/sequences/<key>/<first>-<last>/  a bundle: the results of those frames
+RUN/sequences/<key>/linked/          the same batches once they are linked, and the video's encounters
 RUN/stills/<name>/                   a bundle: the results of some still images
 RUN/corrections/log.jsonl            a person's corrections, which are applied as the results are read
 """

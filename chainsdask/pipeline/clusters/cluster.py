@@ -152,8 +152,6 @@ class Cluster(contextlib.ExitStack):
 
 
 def _check(where: Where) -> None:
-    if unknown := set(where) - set(Where.__annotations__):
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     workers = where.get("workers")
     starts_workers = workers is not None or where.get("cluster") is not None
     ways = [starts_workers, where.get("scheduler") is not None, where.get("client") is not None]

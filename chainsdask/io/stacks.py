@@ -60,9 +60,12 @@ class Stack(contextlib.ExitStack):
 
     def frame(self, number: int) -> np.ndarray:
         """Upright pixels at the file's depth: (height, width), or (height, width, 3 or 4) in RGB."""
-        if self._layout.planes.size == 1:
-            # OpenCV reads a single image as it does any other, if it is of a common kind.
-            with contextlib.suppress(UnreadableError) if self._layout.pages else contextlib.nullcontext():
+        if not self._layout.pages:
+            return read_still(self._path)
+        # OpenCV reads a single image as it does any other. But it garbles deep colours that are stored a plane each.
+        is_deep_and_planar = self.is_deep() and self._file.pages.first.axes.startswith("S")
+        if self._layout.planes.size == 1 and not is_deep_and_planar:
+            with contextlib.suppress(UnreadableError):  # It is of a kind that only tifffile reads.
                 return read_still(self._path)
         channels = [self._plane(position) for position in self._layout.planes[number]]
         if len(channels) == 1:
@@ -83,7 +86,8 @@ class Stack(contextlib.ExitStack):
     def _plane(self, position: int) -> np.ndarray:
         pages = self._layout.pages
         is_appended = len(pages) == 1 and position > 0 and pages[0].is_final
-        page = pages[0] if is_appended else pages[position] if position < len(pages) else None
+        page_number = 0 if is_appended else position
+        page = pages[page_number] if page_number < len(pages) else None
         if page is None:
             raise UnreadableError("the frame is missing from the stack")
         directory = page.keyframe

@@ -135,3 +135,9 @@ def test_each_file_of_an_ome_set_gives_its_own_frames(tmp_path):
     for part in (0, 1):
         path = tmp_path / f"{part}.ome.tif"
         assert shown(path, range(index_of(str(path)).count)) == ALL[6 * part :][:6]
+
+
+def test_a_single_deep_image_may_store_each_colour_apart(tmp_path, rng):
+    pixels = rng.integers(0, 256, (24, 32, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(pixels, 2, 0) * 257, photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(read_frame(Frame(str(tmp_path / "a.tif"))), pixels)

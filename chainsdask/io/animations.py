@@ -2,16 +2,12 @@
 
 import contextlib
 import os
-import struct
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from chainsdask.io.images import check_size, open_image
+from chainsdask.io.images import PNG_SIGNATURE, check_size, open_image, png_chunks
 
-_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PNG_CHUNK = struct.Struct(">I4s")
-_PNG_CHECKSUM_BYTES = 4
 _WEBP_FLAGS_AT = 20
 _WEBP_IS_ANIMATED = 2
 
@@ -20,18 +16,14 @@ def may_be_animated(path: str) -> bool:
     """From a few bytes and with no decoder, since a study may hold a million plain images."""
     if not os.path.isfile(path):
         return False
-    with contextlib.suppress(OSError, struct.error), open(path, "rb") as file:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
         opening = file.read(_WEBP_FLAGS_AT + 1)
         if opening[8:16] == b"WEBPVP8X":
             return any(flags & _WEBP_IS_ANIMATED for flags in opening[_WEBP_FLAGS_AT:])
-        if not opening.startswith(_PNG_SIGNATURE):
+        if not opening.startswith(PNG_SIGNATURE):
             return opening.startswith(b"GIF8")
-        file.seek(len(_PNG_SIGNATURE))
-        while True:
-            length, kind = _PNG_CHUNK.unpack(file.read(_PNG_CHUNK.size))
-            if kind in (b"acTL", b"IDAT") or not kind.isalpha():
-                return kind == b"acTL"
-            file.seek(length + _PNG_CHECKSUM_BYTES, os.SEEK_CUR)
+        # An animation is announced before the first pixels.
+        return next((kind == b"acTL" for kind, _ in png_chunks(file) if kind in (b"acTL", b"IDAT")), False)
     return False
 
 

@@ -1,6 +1,9 @@
 """Still images."""
 
 import os
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -9,10 +12,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from chainsdask.core.errors import UnreadableError
 from chainsdask.io.brightness import as_rgb
 
-__all__ = ["MOST_PIXELS", "as_rgb", "check_size", "image_size", "open_image", "read_still"]
+__all__ = ["PNG_SIGNATURE", "as_rgb", "check_size", "open_image", "pending_orientation", "png_chunks", "read_still"]
 
 MOST_PIXELS = 150_000_000
-_FIRST_TRANSPOSING_ORIENTATION = 5
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_CHUNK = struct.Struct(">I4s")
+_PNG_CHECKSUM_BYTES = 4
 
 
 def check_size(width: int, height: int) -> None:
@@ -34,14 +39,34 @@ def open_image(path: str) -> Image.Image:
     return image
 
 
-def image_size(path: str) -> tuple[int, int]:
-    """The upright (width, height), from the header."""
-    with open_image(path) as image:
-        width, height = image.size
-        if image.format == "TIFF":  # Pillow has turned its size already.
-            return width, height
-        is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) >= _FIRST_TRANSPOSING_ORIENTATION
-        return (height, width) if is_turned else (width, height)
+def pending_orientation(image: Image.Image, path: str) -> int:
+    """The EXIF orientation, 1 to 8, by which `read_still` turns the image that was opened from `path`.
+
+    It is 1 for a TIFF, whose size Pillow gives upright already.
+    """
+    # Not `getexif`, which decodes a whole PNG, and heeds an orientation in XMP that OpenCV does not.
+    data = image.info.get("exif", b"")
+    if not data and image.format == "PNG":  # Pillow has read only the chunks before the pixels.
+        with open(path, "rb") as file:
+            data = next((file.read(length) for kind, length in png_chunks(file) if kind == b"eXIf"), b"")
+    exif = Image.Exif()
+    try:
+        exif.load(data)
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # How Pillow reports damaged EXIF.
+        return 1
+    return orientation if orientation in range(1, 9) else 1
+
+
+def png_chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+    """Each chunk's kind and length, while the file stands at its content. They end at any damage."""
+    position = file.seek(len(PNG_SIGNATURE))
+    while len(header := file.read(_PNG_CHUNK.size)) == _PNG_CHUNK.size:
+        length, kind = _PNG_CHUNK.unpack(header)
+        if not kind.isalpha():
+            return
+        yield kind, length
+        position = file.seek(position + _PNG_CHUNK.size + length + _PNG_CHECKSUM_BYTES)
 
 
 def read_still(path: str) -> np.ndarray:

@@ -8,7 +8,7 @@ from PIL import Image
 from chainsdask.core.errors import UnreadableError
 from chainsdask.core.records import Frame
 from chainsdask.io.frames import STILL, index_of, read_frame, read_frames
-from chainsdask.io.images import image_size
+from chainsdask.io.labels.sizes import image_header
 from tests.support import number_shown, numbered_frame, save_image
 
 
@@ -29,7 +29,7 @@ def test_exif_orientation(tmp_path, orientation):
         tmp_path / "a.jpg", exif=exif
     )
     assert number_shown(read_frame(Frame(str(tmp_path / "a.jpg")))) == 1234
-    assert image_size(str(tmp_path / "a.jpg")) == (96, 64)
+    assert image_header(str(tmp_path / "a.jpg")).upright == (96, 64)
 
 
 @pytest.mark.parametrize(

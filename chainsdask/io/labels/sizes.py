@@ -5,20 +5,18 @@ import dataclasses
 import functools
 import math
 import os
-import struct
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import Frame
 from chainsdask.io.frame_index import Repairs
 from chainsdask.io.guard import guarded
-from chainsdask.io.images import open_image
+from chainsdask.io.images import open_image, pending_orientation
 from chainsdask.io.paths import is_image, is_video
 
 # Labels fit a picture if at most the first share of them is outside it, as slips of the hand are. They were surely not
@@ -83,9 +81,18 @@ def read_header(source: str) -> Header | None:
     """None for a source that cannot be read. Whoever reads its pixels reports that."""
     if not os.path.isfile(source):
         return None
-    if is_image(source):
-        return _image_header(source)
-    return _video_header(source) if is_video(source) else None
+    with contextlib.suppress(UnreadableError):
+        if is_image(source):
+            return image_header(source)
+        if is_video(source):
+            (header,) = guarded(_first_frames_header, source)
+            return header
+    return None
+
+
+def image_header(path: str) -> Header:
+    with open_image(path) as image:
+        return Header(Size(*image.size), pending_orientation(image, path))
 
 
 def fit_to_images(labels: Labels, stated: Mapping[Frame, Size | None], path: Path, in_shares: bool = False) -> None:
@@ -175,27 +182,6 @@ def box_around(points: np.ndarray) -> tuple[float, float, float, float]:
     left, top = points.min(0).tolist()
     right, bottom = points.max(0).tolist()
     return left, top, right - left, bottom - top
-
-
-def _image_header(source: str) -> Header | None:
-    try:
-        with open_image(source) as image:
-            # Not `getexif`, which decodes a whole PNG. Pillow gives a TIFF's size upright already.
-            exif = Image.Exif()
-            with contextlib.suppress(SyntaxError, struct.error):  # How Pillow reports damaged EXIF.
-                exif.load(image.info.get("exif", b""))
-            orientation = exif.get(ExifTags.Base.Orientation, 1)
-            return Header(Size(*image.size), orientation if orientation in _UPRIGHT else 1)
-    except (UnreadableError, ValueError):
-        return None
-
-
-def _video_header(source: str) -> Header | None:
-    try:
-        (header,) = guarded(_first_frames_header, source)
-    except UnreadableError:
-        return None
-    return header
 
 
 def _first_frames_header(source: str) -> Iterator[Header]:

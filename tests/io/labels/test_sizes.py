@@ -6,7 +6,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from chainsdask.core.errors import UsageError
+from chainsdask.core.records import Frame
 from chainsdask.io.frames import read_frame
+from chainsdask.io.labels import read_labels
 from tests.io.labels.samples import (
     CVAT,
     CVAT_TRACKS,
@@ -118,3 +120,25 @@ def test_an_unreadable_source_keeps_its_labels(tmp_path):
     for name in ("a.mp4", "a.png"):
         write(tmp_path / name, "damaged")
         assert next(read_text(tmp_path, coco_file(name, (80, 10)), "a.json").instances()).points.tolist() == [[80, 10]]
+
+
+def with_exif_after_the_pixels(path, picture):
+    exif = Image.Exif()
+    exif[274] = 6
+    picture.save(path, exif=exif)
+    raw = path.read_bytes()
+    start, end, last = (raw.index(kind) - 4 for kind in (b"eXIf", b"IDAT", b"IEND"))
+    path.write_bytes(raw[:start] + raw[end:last] + raw[start:end] + raw[last:])
+
+
+def with_orientation_in_xmp(path, picture):
+    picture.save(path, xmp=b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>')
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.png", with_exif_after_the_pixels), ("a.jpg", with_orientation_in_xmp)])
+def test_labels_are_placed_on_the_picture_as_it_is_decoded(tmp_path, name, save):
+    save(tmp_path / name, Image.new("L", (100, 50)))
+    height, width, _ = read_frame(Frame(str(tmp_path / name))).shape
+    write(tmp_path / "a.txt", "0 0.5 0.5 1 1\n")
+    assert next(read_labels([tmp_path]).instances()).box == (0, 0, width, height)
+    assert read_text(tmp_path, coco_file(name, (10, 10), (width, height)), "a.json").notes == []

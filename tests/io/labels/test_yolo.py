@@ -69,3 +69,14 @@ def test_a_linked_images_labels_are_where_the_link_is(tmp_path, train, linked):
     (project / linked).symlink_to(tmp_path / "archive" / linked)
     labels = read_text(project, f"train: {train}\nnames: [leaf, bug]\n", "data.yaml")
     assert boxes_of(labels, frame) == [("bug", 10, 20, 40, 20)]
+
+
+def test_a_damaged_image_does_not_stop_the_reading(tmp_path):
+    cut, _ = write_images(tmp_path, "cut.png", "empty.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:60])
+    (tmp_path / "empty.png").write_bytes(b"")
+    write(tmp_path / "cut.txt", BOX)
+    write(tmp_path / "empty.txt", BOX)
+    labels = read_labels([tmp_path])
+    assert boxes_of(labels, cut) == [("1", 10, 20, 40, 20)]
+    assert labels.notes == [f"{tmp_path / 'empty.png'}: the file is empty, so it is left out"]

@@ -14,10 +14,9 @@ import numpy as np
 from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import Frame
-from chainsdask.io.images import image_size
 from chainsdask.io.labels.merging import add_frame
 from chainsdask.io.labels.refusals import only_predictions
-from chainsdask.io.labels.sizes import box_around
+from chainsdask.io.labels.sizes import Size, box_around, image_header
 from chainsdask.io.labels.text import Row, read_numbers, read_text
 from chainsdask.io.labels.yolo.dataset import (
     DataFile,
@@ -62,7 +61,7 @@ def read(path: Path) -> Labels:
     for image in images:
         lines = lines_of.get(image, [])
         try:
-            instances = _instances(lines, image_size(str(image)), classes, data) if lines else []
+            instances = _instances(lines, image_header(str(image)).upright, classes, data) if lines else []
         except UnreadableError as error:
             unreadable.append(f"{image}: {error}, so it is left out")
         else:
@@ -106,9 +105,7 @@ def _check_counts(path: Path, counts: set[int], data: DataFile, is_described: bo
         )
 
 
-def _instances(
-    lines: Iterable[_Line], size: tuple[int, int], classes: dict[int, str], data: DataFile
-) -> list[Instance]:
+def _instances(lines: Iterable[_Line], size: Size, classes: dict[int, str], data: DataFile) -> list[Instance]:
     count = len(data.parts)
     _, depth = data.kpt_shape
     instances = []
@@ -133,7 +130,7 @@ def _instances(
     return instances
 
 
-def _points(keypoints: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _points(keypoints: np.ndarray, size: Size) -> np.ndarray:
     """(parts, 2) pixels, from (parts, 2) shares with or without a column of visibility. (0, 0) marks a hidden one."""
     shares, flags = np.hsplit(keypoints, [2])
     is_visible = (flags > 0).all(1) & shares.any(1) & (shares >= 0).any(1) & np.isfinite(shares).all(1)

@@ -50,7 +50,7 @@ def picture(number):
 
 
 def write_clip(path, form, slots, first_packet=0):
-    """Frame n is shown at `slots[n]` beats. The packets before `first_packet` are left out."""
+    """Frame n is shown at `slots[n]` periods. The packets before `first_packet` are left out."""
     with av.open(str(path), "w", format=form.container, container_options=dict(form.container_options)) as container:
         options = {"g": "12", "bf": str(form.b_frames)} | _ONE_THREAD.get(form.codec, {}) | dict(form.codec_options)
         stream = container.add_stream(form.codec, form.rate, options=options)

@@ -23,6 +23,8 @@ _NO_READING_AHEAD = {"probesize": "32", "analyzeduration": "1", "fpsprobesize": 
 _LATEST_START = 0.1
 _MOST_NUT_HEADER_BYTES = 1024
 _UNSTATED_AVI_LENGTH = 1 << 30
+# An AVI's index is believed if it lists more than this share of the packets that were read in order.
+_LEAST_INDEXED_SHARE = 0.9
 _CHAINS = {"mxf": chunks.mxf_break, "ogg": chunks.ogg_break}
 
 
@@ -200,7 +202,7 @@ def _checked_avi(path: str, listing: Listing) -> Listing:
     found = by_index.packets
     # An index that misses what was read in order, or that puts it elsewhere, is damaged itself.
     is_complete = len(found) and found.dts[-1] + 1 == slots and not by_index.breaks
-    if is_complete and np.isin(packets.position, found.position).mean() > 0.9:
+    if is_complete and np.isin(packets.position, found.position).mean() > _LEAST_INDEXED_SHARE:
         return by_index
     # A recorder that was stopped before it could write its header and index has lost nothing.
     is_whole = broken_at == os.path.getsize(path) and not 0 < slots < _UNSTATED_AVI_LENGTH

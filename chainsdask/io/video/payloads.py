@@ -8,6 +8,10 @@ BLANK = bytes(16)
 _START_CODE = b"\0\0\1"
 _LENGTH_BYTES = 4
 _JPEG_SCAN_MARK = b"\xff\xda"
+# The types of NAL unit that hold a picture's slices. H.264 has the type in a unit's low five bits, and HEVC in six
+# bits above the lowest.
+_H264_SLICES = (1, 5)
+_HEVC_SLICES = range(32)
 
 
 def is_visibly_damaged(data: bytes, codec: str) -> bool:
@@ -41,4 +45,6 @@ def _starts_with_length(data: bytes) -> bool:
 def _is_slice(unit: bytes, codec: str) -> bool:
     if not unit:
         return False
-    return unit[0] & 0x1F in (1, 5) if codec == "h264" else unit[0] >> 1 < 32
+    if codec == "h264":
+        return (unit[0] & 0x1F) in _H264_SLICES
+    return (unit[0] >> 1) in _HEVC_SLICES

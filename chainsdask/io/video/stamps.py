@@ -1,7 +1,7 @@
 """Frames' numbers from their timestamps.
 
 In a whole video, a frame's number is its timestamp's rank. Where packets are lost, the gap that they leave says how
-many there were, if the video keeps a steady beat everywhere else.
+many there were, if the video has a steady period, or time from frame to frame, everywhere else.
 """
 
 import dataclasses
@@ -14,9 +14,9 @@ from chainsdask.io.frame_index import NONE
 from chainsdask.io.video.ffmpeg import MOST_REORDERED
 from chainsdask.io.video.packets import Listing
 
-# In beats. Looser would pass more of a camera's jitter, and take more wrong timestamps for right ones.
-_OFF_BEAT = 0.2
-# A steady video has this share of its gaps on the beat. The rest is room for damage.
+# In periods. Looser would pass more of a camera's jitter, and take more wrong timestamps for right ones.
+_JITTER = 0.2
+# A steady video has this share of its gaps one period long. The rest is room for damage.
 _STEADY_SHARE = 0.8
 # Fewer could all be as wide as each other by chance, with B-frames lost between them.
 _FEWEST_GAPS = 8
@@ -41,18 +41,18 @@ class Numbering:
 
 
 class _Run(NamedTuple):
-    """Packets whose timestamps are one beat apart."""
+    """Packets whose timestamps are one period apart."""
 
     ordinals: np.ndarray
     first_number: int
 
 
-def beat_of(stamps: np.ndarray) -> float | None:
+def period_of(stamps: np.ndarray) -> float | None:
     """The time from one frame to the next, if it is steady. `stamps` is (frames,), in any order."""
     gaps = np.diff(np.sort(stamps[np.isfinite(stamps)]))
     if len(gaps) < _FEWEST_GAPS or not (median := np.median(gaps)):
         return None
-    usual = gaps[np.abs(gaps / median - 1) < _OFF_BEAT]
+    usual = gaps[np.abs(gaps / median - 1) < _JITTER]
     return float(usual.mean()) if len(usual) >= _STEADY_SHARE * len(gaps) else None
 
 
@@ -67,10 +67,10 @@ def are_in_order(stamps: np.ndarray, reorder_depth: int) -> bool:
     is_late_alone = len(delays) > 1 and delays[-1] > 2 * delays[-2] + reorder_depth
     if not gaps.all() or is_too_early or is_late_alone:
         return False
-    if not reorder_depth or (beat := beat_of(stamps)) is None:
+    if not reorder_depth or (period := period_of(stamps)) is None:
         return True
     # A timestamp that has strayed a little crowds its new neighbours, and leaves a hole where it was.
-    return not ((gaps < 0.5 * beat * (1 + _OFF_BEAT)).any() and (np.abs(gaps / beat - 2) < _OFF_BEAT).any())
+    return not ((gaps < 0.5 * period * (1 + _JITTER)).any() and (np.abs(gaps / period - 2) < _JITTER).any())
 
 
 def ranked(listing: Listing, shown: np.ndarray) -> Numbering:
@@ -85,11 +85,11 @@ def mended(listing: Listing, shown: np.ndarray) -> Numbering:
 
 
 def packets_after_gaps(listing: Listing, shown: np.ndarray) -> np.ndarray:
-    """In a steady video, the ordinal of each packet that is decoded more than a beat after the one before it."""
-    beat = beat_of(listing.packets.pts[shown])
-    if beat is None:
+    """In a steady video, the ordinal of each packet that is decoded more than a period after the one before it."""
+    period = period_of(listing.packets.pts[shown])
+    if period is None:
         return np.zeros(0, int)
-    return shown[1:][np.diff(listing.packets.dts[shown]) > (2 - _OFF_BEAT) * beat]
+    return shown[1:][np.diff(listing.packets.dts[shown]) > (2 - _JITTER) * period]
 
 
 def _up_to_first_break(listing: Listing, shown: np.ndarray) -> Numbering:
@@ -103,17 +103,17 @@ def _up_to_first_break(listing: Listing, shown: np.ndarray) -> Numbering:
 
 
 def _snapped(listing: Listing, shown: np.ndarray) -> Numbering | None:
-    """number = (timestamp - the first) / beat, or None if the timestamps do not bear that out."""
+    """number = (timestamp - the first) / period, or None if the timestamps do not bear that out."""
     pts = listing.packets.pts
     suspects = listing.suspects()
     believed = np.setdiff1d(shown[np.isfinite(pts[shown])], suspects[suspects > 0])
-    beat = beat_of(pts[believed])
-    if beat is None or listing.container in _COUNTING_CONTAINERS:
+    period = period_of(pts[believed])
+    if period is None or listing.container in _COUNTING_CONTAINERS:
         return None
-    believed = believed[~_are_strays(pts[believed], beat)]
+    believed = believed[~_are_strays(pts[believed], period)]
     believed = believed[np.argsort(pts[believed])]
-    origin = _lost_origin(listing, believed, beat) if listing.breaks[0] == 0 else pts[believed[0]]
-    runs = None if origin is None else _runs_on_the_beat(pts, believed, origin, beat)
+    origin = _lost_origin(listing, believed, period) if listing.breaks[0] == 0 else pts[believed[0]]
+    runs = None if origin is None else _runs_in_step(pts, believed, origin, period)
     if not runs:
         return None
     count = runs[-1].first_number + len(runs[-1].ordinals)
@@ -138,27 +138,27 @@ def _snapped(listing: Listing, shown: np.ndarray) -> Numbering | None:
     return Numbering(packet_of_frame, stamps, damaged, int((shown > kept.max()).sum()))
 
 
-def _are_strays(stamps: np.ndarray, beat: float) -> np.ndarray:
+def _are_strays(stamps: np.ndarray, period: float) -> np.ndarray:
     """Which of (packets,) timestamps, in the order of decoding, are far from their neighbours' or equal another."""
     padded = np.pad(stamps, _LONGEST_STRAY_RUN, mode="reflect")
     nearby = np.median(sliding_window_view(padded, 2 * _LONGEST_STRAY_RUN + 1), axis=1)
     _, inverse, counts = np.unique(stamps, return_inverse=True, return_counts=True)
-    is_stray = (np.abs(stamps - nearby) > (MOST_REORDERED + 1) * beat) | (counts[inverse] > 1)
+    is_stray = (np.abs(stamps - nearby) > (MOST_REORDERED + 1) * period) | (counts[inverse] > 1)
     is_stray[0] = False  # It is frame 0, even if all its neighbours are lost.
     return is_stray
 
 
-def _runs_on_the_beat(pts: np.ndarray, ordinals: np.ndarray, origin: float, beat: float) -> list[_Run] | None:
-    """`ordinals` are in the order of their timestamps. Short runs off the beat are left out; a long one gives None."""
+def _runs_in_step(pts: np.ndarray, ordinals: np.ndarray, origin: float, period: float) -> list[_Run] | None:
+    """`ordinals` are in the order of their timestamps. Short runs out of step are left out; a long one gives None."""
     runs = []
-    last_stamp = origin - beat
+    last_stamp = origin - period
     last_number = -1
-    for run in np.split(ordinals, 1 + np.flatnonzero(np.abs(np.diff(pts[ordinals]) / beat - 1) > _OFF_BEAT)):
-        beats = (pts[run[0]] - last_stamp) / beat
-        if round(beats) >= 1 and abs(beats - round(beats)) <= _OFF_BEAT:
-            runs.append(_Run(run, last_number + round(beats)))
+    for run in np.split(ordinals, 1 + np.flatnonzero(np.abs(np.diff(pts[ordinals]) / period - 1) > _JITTER)):
+        periods = (pts[run[0]] - last_stamp) / period
+        if round(periods) >= 1 and abs(periods - round(periods)) <= _JITTER:
+            runs.append(_Run(run, last_number + round(periods)))
             last_stamp = pts[run[-1]]
-            last_number += round(beats) + len(run) - 1
+            last_number += round(periods) + len(run) - 1
         elif len(run) > _LONGEST_STRAY_RUN:
             return None
     return runs
@@ -169,7 +169,7 @@ def _gaps_are_at_damage(runs: list[_Run], damaged: np.ndarray) -> bool:
     return all(np.abs(damaged - run.ordinals[0]).min() <= MOST_REORDERED for run in runs[1:])
 
 
-def _lost_origin(listing: Listing, ordinals: np.ndarray, beat: float) -> float | None:
+def _lost_origin(listing: Listing, ordinals: np.ndarray, period: float) -> float | None:
     """Frame 0's timestamp in a video whose first packets are lost, for containers whose clock starts at 0."""
     packets = listing.packets
     if listing.container == "matroska":
@@ -179,5 +179,5 @@ def _lost_origin(listing: Listing, ordinals: np.ndarray, beat: float) -> float |
     else:
         return None
     # A piece of a longer recording keeps that recording's clock. Then the lost bytes are too few for the lost time.
-    lost_frames = (packets.pts[ordinals[0]] - origin) / beat
+    lost_frames = (packets.pts[ordinals[0]] - origin) / period
     return origin if lost_frames * np.median(packets["size"]) <= 2 * packets.position[0] else None

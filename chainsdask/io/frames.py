@@ -41,8 +41,7 @@ def may_be_sequence(path: str) -> bool:
 
 def index_of(path: str) -> FrameIndex:
     """What `read_frames` needs to know of a source."""
-    has_own_reader = is_video(path) or is_tiff(path) or sleap_packages.is_package(path)
-    if not (has_own_reader or os.path.isdir(path) or may_be_animated(path)):
+    if not (may_be_sequence(path) or os.path.isdir(path)):
         return STILL
     size = os.path.getsize(path) if os.path.isfile(path) else 0
     (index,) = guarded(_index, path, seconds=patience() + size / _SLOWEST_BYTES_A_SECOND)

@@ -12,18 +12,20 @@ import yaml
 from PIL import ExifTags, Image
 
 from chainsdask.core.errors import UsageError
-from chainsdask.io.exports.deeplabcut import COORDS, NO_POINT, SCORER, individual_names, write_table
+from chainsdask.io.exports.deeplabcut import COORDS, SCORER, write_table
+from chainsdask.io.exports.poses import NO_POINT, individual_names
 from chainsdask.io.labels.deeplabcut import ProjectColumns
+from chainsdask.io.labels.deeplabcut.config import CONFIG, LABELLED_DATA
+from chainsdask.io.labels.deeplabcut.tables import HEADERS, PREDICTIONS, SCENE
 from chainsdask.io.labels.locating import names_in
 from chainsdask.io.outputs import Outputs
 from chainsdask.io.paths import is_video
 
-CONFIG, FRAMES, VIDEOS = "config.yaml", "labeled-data", "videos"
+FRAMES = LABELLED_DATA
+VIDEOS = "videos"
 NEW_SCORER = "labeller"
 # What DeepLabCut's labelling tool shows.
 _SHOWN_SUFFIXES = (".png", ".jpg", ".jpeg")
-# DeepLabCut's name for the owner of landmarks that belong to no animal.
-_SCENE = "single"
 
 
 def frame_name(number: int) -> str:
@@ -127,7 +129,7 @@ def write_predictions(
 
     individuals = columns.individuals or [""]
     points = [(individual, part) for individual in individuals for part in columns.bodyparts]
-    points += [(_SCENE, part) for part in columns.unique_bodyparts]
+    points += [(SCENE, part) for part in columns.unique_bodyparts]
     positions = {point: position for position, point in enumerate(points)}
     values = np.full((len(images), len(points), len(COORDS)), NO_POINT)
     for image_values, rows in zip(values, images.values()):
@@ -135,15 +137,12 @@ def write_predictions(
             for row in pose:
                 if (position := positions.get((individual, names[row["label"]]))) is not None:
                     image_values[position] = row["x"], row["y"], row["score"]
-    header = pd.MultiIndex.from_tuples(
-        [(SCORER, *point, coord) for point in points for coord in COORDS],
-        names=["scorer", "individuals", "bodyparts", "coords"],
-    )
+    header = pd.MultiIndex.from_tuples([(SCORER, *point, coord) for point in points for coord in COORDS], names=HEADERS)
     if not columns.individuals:
         header = header.droplevel("individuals")
     index = pd.MultiIndex.from_product([[FRAMES], [folder.name], list(images)])
     table = pd.DataFrame(values.reshape(len(images), -1), index, header)
-    stems = (f"machinelabels-iter{iteration}" for iteration in itertools.count())
+    stems = (f"{PREDICTIONS}-iter{iteration}" for iteration in itertools.count())
     stem = next(stem for stem in stems if not any(folder.glob(f"{stem}.*")))
     write_table(table, outputs.draft(folder / f"{stem}.csv"), outputs.draft(folder / f"{stem}.h5"))
 

@@ -14,7 +14,8 @@ import cv2
 import numpy as np
 
 from chainsdask.core.errors import UnreadableError
-from chainsdask.io.images import as_rgb, check_size
+from chainsdask.io.brightness import as_rgb
+from chainsdask.io.images import check_size
 
 if TYPE_CHECKING:
     import h5py

@@ -67,7 +67,8 @@ def detection_lines(source: str, results: Results, naming: Naming, with_time: bo
         endings = [f"{ending},{cells[name]}" for ending, name in zip(endings, naming.individuals_in(source, rows))]
     path = csv_line(source)[:-1]
     labels = [csv_line(name)[:-1] for name in naming.labels]
-    for frame, (instance, label, x, y, width, height, score, _), ending in zip(frames.tolist(), rows.tolist(), endings):
+    values = rows[["instance", "label", "x", "y", "width", "height", "score"]].tolist()
+    for frame, (instance, label, x, y, width, height, score), ending in zip(frames.tolist(), values, endings):
         place = "," if math.isnan(x) else f"{x:.2f},{y:.2f}"
         size = "," if math.isnan(width) else f"{width:.2f},{height:.2f}"
         yield f"{path},{frame},{instance},{labels[label]},{place},{size},{score:.7g}{ending}\n"

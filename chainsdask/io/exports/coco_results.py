@@ -75,7 +75,7 @@ def _poses(rows: np.ndarray, names: Sequence[str], category: KeypointCategory) -
 
 
 def _boxes(rows: np.ndarray, names: Sequence[str], ids: Ids) -> Iterator[dict[str, Any]]:
-    for _, label, *box, score, _ in rows.tolist():
+    for label, score, *box in rows[["label", "score", "x", "y", "width", "height"]].tolist():
         if names[label] in ids.categories and not math.isnan(box[0]):
             rounded = [round(value, 2) for value in box]
             yield {"category_id": ids.categories[names[label]], "bbox": rounded, "score": score}

@@ -10,22 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chainsdask.io.exports import Piece
-from chainsdask.io.exports.poses import NO_POINT, individual_names, instance_count, pose_array
+from chainsdask.io.exports.poses import individual_names, instance_count, pose_array
 from chainsdask.io.tables import as_text, open_text, printable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = [
-    "COORDS",
-    "NO_POINT",
-    "SCORER",
-    "analysis_names",
-    "individual_names",
-    "results_table",
-    "write_metadata",
-    "write_table",
-]
 
 SCORER = "chainsdask"
 COORDS = ("x", "y", "likelihood")

@@ -16,7 +16,8 @@ def write_boxes(path: Path, pieces: Iterable[tuple[np.ndarray, np.ndarray]], has
     """Each piece is some rows, led by the frame number of each."""
     with open_text(path) as file:
         for frames, rows in pieces:
-            for frame, (instance, _, x, y, width, height, score, _) in zip(frames.tolist(), rows.tolist()):
+            boxes = rows[["instance", "x", "y", "width", "height", "score"]].tolist()
+            for frame, (instance, x, y, width, height, score) in zip(frames.tolist(), boxes):
                 if math.isnan(x):
                     continue
                 identity = instance if has_identities else _NO_IDENTITY

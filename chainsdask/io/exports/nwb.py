@@ -56,7 +56,9 @@ def write_poses(
     behaviour.add(ndx_pose.Skeletons(name=_SKELETONS, skeletons=[shared_skeleton]))
     source_video = _source_video(file, pieces, times)
 
-    kept = [i for i in range(len(names)) if i < len(naming.individuals) or np.isfinite(values[:, i, :, 0]).any()] or [0]
+    is_ever_found = np.isfinite(values[..., 0]).any(axis=(0, 2))
+    is_named = np.arange(len(names)) < len(naming.individuals)
+    kept = np.flatnonzero(is_ever_found | is_named).tolist() or [0]
     titles = [_LONE_INDIVIDUAL] if len(kept) == 1 else _group_names([names[i] for i in kept], [_SKELETONS])
     clock: np.ndarray | pynwb.TimeSeries = times
     for instance, title in zip(kept, titles):

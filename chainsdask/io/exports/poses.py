@@ -30,8 +30,9 @@ def pose_array(pieces: Sequence[Piece], places: Sequence[np.ndarray], shape: tup
     """(frames, individuals, parts, 3) x, y and score, of `shape`. `places` gives the frames of each piece a row."""
     frames, individuals, parts = shape
     if frames * individuals * parts > MOST_POINTS:
+        source, _ = pieces[0]
         raise UsageError(
-            f"{pieces[0][0]}: {frames:,} frames of {individuals:,} individuals are too many for this format, which has "
+            f"{source}: {frames:,} frames of {individuals:,} individuals are too many for this format, which has "
             "a place for each in every frame; export csv, parquet or slp"
         )
     values = np.full((*shape, len(NO_POINT)), NO_POINT)

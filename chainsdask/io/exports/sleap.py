@@ -65,8 +65,10 @@ def write_predictions(
 
 def _tracked_instances(pieces: Iterable[Piece], naming: Naming) -> np.ndarray:
     """In rising order: those that have a name, and those that are ever found."""
-    instances = np.arange(len(naming.individuals) if naming.linked else 0)
-    for source, results in pieces if naming.linked else ():
+    if not naming.linked:
+        return np.zeros(0, int)
+    instances = np.arange(len(naming.individuals))
+    for source, results in pieces:
         if source in naming.linked:
             instances = np.union1d(instances, results.rows["instance"][np.isfinite(results.rows["x"])])
     return instances

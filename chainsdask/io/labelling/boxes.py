@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from chainsdask.core.errors import UsageError
 from chainsdask.io.labelling.marks import Mark
@@ -25,6 +26,13 @@ _NUMBERS = ("x", "y", "width", "height")
 _COLUMNS = ("image", "label", *_NUMBERS)
 
 
+class _BoxRow(NamedTuple):
+    image: str
+    mark: Mark
+    cells: list[str]
+    """All of the row's, with those of other people's columns."""
+
+
 class BoxFolder:
     """The folder's labels, as they are on the disk at this moment. A row with no box says that there is no object."""
 
@@ -33,19 +41,18 @@ class BoxFolder:
         self._read_at = {self._path: version_of(self._path)}
         self.notes: list[str] = []
         self._header = list(_COLUMNS)
-        self._rows: list[tuple[str, Mark, list[str]]] = []
-        """The image's name, the mark and all the cells of each."""
+        self._rows: list[_BoxRow] = []
         if self._path.exists():
             self._read()
         self.marks: dict[str, list[Mark]] = {}
         """By the image's file name."""
-        for image, mark, _ in self._rows:
-            self.marks.setdefault(image, []).append(mark)
+        for row in self._rows:
+            self.marks.setdefault(row.image, []).append(row.mark)
 
     def save(self, image: str, marks: Sequence[Mark], _scheme: Scheme) -> None:
-        as_read = csv_text([self._header, *(cells for *_, cells in self._rows)])
+        as_read = csv_text([self._header, *(row.cells for row in self._rows)])
         files = backup_of(self._path) if self._path.exists() and read_text(self._path) != as_read else {}
-        kept = [cells for name, mark, cells in self._rows if name != image or mark in marks]
+        kept = [row.cells for row in self._rows if row.image != image or row.mark in marks]
         added = [self._cells(image, mark) for mark in marks if mark not in self.marks.get(image, [])]
         files[self._path] = csv_text([self._header, *kept, *added]).encode()
         replace_files(files, self._read_at)
@@ -69,4 +76,5 @@ class BoxFolder:
             for name, number in zip(_NUMBERS, box):
                 cells[places[name]] = plain_number_cell(cells[places[name]], number)
             mark = Mark("") if any(map(math.isnan, box)) else Mark(row.cell(places["label"]), "", *box)
-            self._rows.append((name_in(self._path.parent, row.cell(places["image"]), locate), mark, cells))
+            image = name_in(self._path.parent, row.cell(places["image"]), locate)
+            self._rows.append(_BoxRow(image, mark, cells))

@@ -12,11 +12,11 @@ from chainsdask.io.labelling.marks import Mark
 from chainsdask.io.labelling.saving import backup_of, replace_files, version_of
 from chainsdask.io.labelling.scheme import Scheme
 from chainsdask.io.labelling.sheet import Sheet, sheet_of
-from chainsdask.io.labels.deeplabcut import LABELS, tables_in
+from chainsdask.io.labels.deeplabcut import tables_in
 from chainsdask.io.labels.deeplabcut.config import LABELLED_DATA
 from chainsdask.io.labels.deeplabcut.hidden import HiddenParts, hidden_path, read_hidden
 from chainsdask.io.labels.deeplabcut.scorers import SAME_PLACE, owner_of
-from chainsdask.io.labels.deeplabcut.tables import Point, Table, load_table
+from chainsdask.io.labels.deeplabcut.tables import LABELS, Point, Table, load_table
 from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import distinct
 from chainsdask.io.labels.text import read_text

@@ -18,9 +18,8 @@ from chainsdask.io.labelling.marks import Change, Mark, changed
 from chainsdask.io.labelling.points import PointFolder
 from chainsdask.io.labelling.saving import ChangedMeanwhileError, Version, locked, replace_files, version_of
 from chainsdask.io.labelling.scheme import Scheme, check_scheme, editing_config, write_scheme
-from chainsdask.io.labels.deeplabcut import LABELS
 from chainsdask.io.labels.deeplabcut.config import CONFIG, LABELLED_DATA, Config, read_config
-from chainsdask.io.labels.deeplabcut.tables import SCENE
+from chainsdask.io.labels.deeplabcut.tables import LABELS, SCENE
 from chainsdask.io.labels.locating import names_in
 from chainsdask.io.labels.merging import distinct
 from chainsdask.io.paths import images_in, is_image, is_tiff, is_video

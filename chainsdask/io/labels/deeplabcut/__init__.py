@@ -12,12 +12,10 @@ from chainsdask.core.labels import Labels
 from chainsdask.io.labels import plain
 from chainsdask.io.labels.deeplabcut.config import CONFIG, LABELLED_DATA, Config, find_config, is_config, read_config
 from chainsdask.io.labels.deeplabcut.scorers import Scored, agree, by_scorer, settled
-from chainsdask.io.labels.deeplabcut.tables import SCENE, is_table, load_table
+from chainsdask.io.labels.deeplabcut.tables import LABELS, PREDICTIONS, SCENE, is_table, load_table
 from chainsdask.io.labels.merging import distinct, merged
 from chainsdask.io.labels.refusals import nothing_labelled, only_predictions
 
-LABELS = "CollectedData"
-PREDICTIONS = "machinelabels"
 BOXES = "boxes.csv"
 
 

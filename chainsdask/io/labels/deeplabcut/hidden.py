@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from chainsdask.core.errors import UsageError
+from chainsdask.io.labels.deeplabcut.tables import LABELS
 from chainsdask.io.labels.text import read_text
 
 HiddenParts = dict[str, list[tuple[str, str]]]
@@ -16,7 +17,7 @@ HiddenParts = dict[str, list[tuple[str, str]]]
 
 
 def hidden_path(table: Path) -> Path:
-    return table.with_name(f"HiddenParts{table.stem.removeprefix('CollectedData')}.json")
+    return table.with_name(f"HiddenParts{table.stem.removeprefix(LABELS)}.json")
 
 
 def read_hidden(table: Path) -> HiddenParts:

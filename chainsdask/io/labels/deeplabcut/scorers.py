@@ -11,7 +11,7 @@ from chainsdask.core.errors import UsageError
 from chainsdask.core.labels import Instance, Labels
 from chainsdask.core.records import Frame
 from chainsdask.io.labels.deeplabcut.hidden import read_hidden
-from chainsdask.io.labels.deeplabcut.tables import SCENE, Table
+from chainsdask.io.labels.deeplabcut.tables import LABELS, SCENE, Table
 from chainsdask.io.labels.locating import Locator
 from chainsdask.io.labels.merging import add_frame, distinct, with_parts
 
@@ -38,7 +38,7 @@ def by_scorer(table: Table) -> list[Scored]:
 def owner_of(table: Table) -> str:
     """Whose table it is: its only scorer, or else the one that its file is named after."""
     scorers = distinct(point.scorer for point in table.points)
-    return scorers[0] if len(scorers) == 1 else table.path.stem.removeprefix("CollectedData_")
+    return scorers[0] if len(scorers) == 1 else table.path.stem.removeprefix(f"{LABELS}_")
 
 
 def settled(rivals: Sequence[Scored], chief: str) -> list[Scored]:
@@ -91,7 +91,7 @@ def _visible_points(labels: Labels, frame: Frame) -> dict[tuple[str, str], np.nd
 
 def _rank(scored: Scored, chief: str) -> tuple[bool, bool]:
     """Least for the table that DeepLabCut itself trains from. A copy of it under another name comes after it."""
-    return scored.path.stem != f"CollectedData_{chief}", not chief or scored.scorer != chief
+    return scored.path.stem != f"{LABELS}_{chief}", not chief or scored.scorer != chief
 
 
 def _labels(table: Table, scorer: str) -> Labels:

@@ -10,6 +10,8 @@ from chainsdask.core.errors import UsageError
 from chainsdask.io.labels.deeplabcut.pandas_hdf import Key, read_stored_table
 from chainsdask.io.labels.text import LARGEST_NUMBER, Row, check_width, read_numbers, read_table, separator_of
 
+LABELS = "CollectedData"
+PREDICTIONS = "machinelabels"
 HDF_SUFFIXES = (".h5", ".hdf5")
 SCENE = "single"
 """DeepLabCut's name for the owner of the unique body parts, which belong to no animal."""
@@ -42,8 +44,8 @@ class Table(NamedTuple):
     @property
     def is_predictions(self) -> bool:
         """A person has gone over a table that the labelling tool saved, even if it kept the model's likelihoods."""
-        is_for_review = self.path.name.lower().startswith("machinelabels")
-        return is_for_review or (self.has_likelihoods and not self.path.name.startswith("CollectedData"))
+        is_for_review = self.path.name.lower().startswith(PREDICTIONS)
+        return is_for_review or (self.has_likelihoods and not self.path.name.startswith(LABELS))
 
 
 def is_table(path: Path) -> bool:

@@ -132,7 +132,7 @@ def _histograms(padded: np.ndarray, cells: np.ndarray) -> None:
         done = cells[max(band - 1, 0)].reshape(-1)
         onward = upper[_DIRECTIONS:]
         for i in range(len(done)):
-            total = np.int32((upper[i] >> np.uint64(32)) + (onward[i] & np.uint64(0xFFFFFFFF)))
+            total = np.uint32((upper[i] >> np.uint64(32)) + (onward[i] & np.uint64(0xFFFFFFFF)))
             done[i] = np.float32(total) * np.float32(1 / (4 * CELL * CELL * _STEPS))
         upper, lower = lower, upper
         lower[:] = 0

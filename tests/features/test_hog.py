@@ -29,6 +29,11 @@ def test_fast_hog_equals_a_plain_one(rng):
     np.testing.assert_allclose(hog(grey), plain_hog(grey), atol=1e-5)
 
 
+def test_the_strongest_stripes_do_not_overflow_a_histogram():
+    stripes = (np.indices((40, 40)).sum(0) // 2 % 2 * 255).astype(np.uint8)
+    np.testing.assert_allclose(hog(stripes), plain_hog(stripes), atol=1e-5)
+
+
 def test_mirrored_features_are_those_of_the_mirrored_picture(rng):
     grey = rng.integers(0, 256, (48, 64), np.uint8)
     assert (

@@ -97,10 +97,11 @@ def chosen_order(parts: Sequence[str], pairs: str | None, known: tuple[int, ...]
         raise UsageError("the parts' names do not show which are left and right; list them, as in pairs=ear1:ear2")
     order = list(range(len(parts)))
     for pair in filter(None, pairs.split(",")):
-        ends = [parts.index(name.strip()) for name in pair.split(":") if name.strip() in parts]
-        if len(ends) != 2 or any(order[end] != end for end in ends):
+        names = [name.strip() for name in pair.split(":")]
+        free = {part for i, part in enumerate(parts) if order[i] == i}
+        if len(names) != 2 or len(free.intersection(names)) != 2:
             raise UsageError(f"wrong pair {pair!r}: give two of {', '.join(parts)}, each once, with a colon between")
-        left, right = ends
+        left, right = map(parts.index, names)
         order[left] = right
         order[right] = left
     return tuple(order)

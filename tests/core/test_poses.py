@@ -45,8 +45,12 @@ def test_a_pair_that_names_hide_is_not_mirrored_nor_is_an_animal_that_faces_one_
 
 def test_pairs_can_be_given():
     assert poses.chosen_order(["a", "b", "c"], "a:c") == (2, 1, 0)
-    with pytest.raises(UsageError, match="wrong pair 'a:d'"):
-        poses.chosen_order(["a", "b", "c"], "a:d")
+
+
+@pytest.mark.parametrize("pair", ["a:d", "a:a", "a:b:d", "a:d:b"])
+def test_a_wrong_pair_is_refused(pair):
+    with pytest.raises(UsageError, match=f"wrong pair '{pair}'"):
+        poses.chosen_order(["a", "b", "c"], pair)
 
 
 def test_a_file_s_pairs_are_completed_by_name():

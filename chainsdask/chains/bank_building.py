@@ -67,8 +67,9 @@ class _Selected(Record):
 
 
 def build_bank(chunks: Sequence[BankChunk], selection: Selection, runner: TaskRunner, is_twin: bool) -> FeatureBank:
-    """Only a twin's is searched in training, so any other waits for `with_shards`, by when pynndescent has compiled.
+    """The bank of the chunks' features. A twin is the model without the held-out frames, which validation searches.
 
+    A bank that training does not search gets its graph later, from `with_shards`, when pynndescent has compiled.
     Selection by ratio replaces the chunks' voters, since it needs the whole index to choose them.
     """
     is_searched = is_twin or selection == "ratio"

@@ -64,8 +64,11 @@ class Results:
 def point_rows(instance: int, points: np.ndarray, scores: np.ndarray, tolerance: float) -> np.ndarray:
     """The rows for one instance's (parts, 2) points."""
     rows = np.empty(len(points), DETECTION)
-    rows["instance"], rows["label"], rows["score"] = instance, np.arange(len(points)), scores
-    rows["x"], rows["y"], rows["width"], rows["height"] = points[:, 0], points[:, 1], np.nan, np.nan
+    rows["instance"] = instance
+    rows["label"] = np.arange(len(points))
+    rows["x"], rows["y"] = points[:, 0], points[:, 1]
+    rows["width"] = rows["height"] = np.nan
+    rows["score"] = scores
     rows["tolerance"] = tolerance
     return rows
 
@@ -78,8 +81,10 @@ def no_guess(parts: int) -> np.ndarray:
 def box_rows(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray | int = 0) -> np.ndarray:
     """The rows for (n, 4) boxes, each its own instance."""
     rows = np.empty(len(boxes), DETECTION)
-    rows["instance"], rows["label"], rows["score"] = np.arange(len(boxes)), labels, scores
+    rows["instance"] = np.arange(len(boxes))
+    rows["label"] = labels
     rows["x"], rows["y"], rows["width"], rows["height"] = np.reshape(boxes, (-1, 4)).T
+    rows["score"] = scores
     rows["tolerance"] = np.nan
     return rows
 

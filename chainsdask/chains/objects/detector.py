@@ -73,13 +73,14 @@ class ObjectDetector:
 
     def search(self, image: np.ndarray, scan: Scan) -> Iterator[SearchedTile]:
         """Each tile of each level that has features."""
-        config, model = self.config, self.model
+        config = self.config
+        model = self.model
+        sizes = scan.sizes or config.sizes
+        scale_step = scan.scale_step or config.scale_step
         pyramid = Pyramid(image)
         # An object on a tile's border lies whole within one of the two, with the patches of its outermost features.
         overlap = round(config.span + 2) * config.sampling.unit
-        for zoom in zooms_for(
-            image.shape, config.window, scan.sizes or config.sizes, scan.scale_step or config.scale_step
-        ):
+        for zoom in zooms_for(image.shape, config.window, sizes, scale_step):
             for tile in pyramid.tiles(zoom, (config.margin, config.margin), overlap):
                 features = model.featurizer.of_view(image, tile.view, tile.picture, scan.stride or config.search_stride)
                 encoded = model.featurizer.worth_a_search(features, model.encoder)

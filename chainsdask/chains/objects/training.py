@@ -83,7 +83,8 @@ def train(training_set: TrainingSet, runner: TaskRunner) -> Trained:
 def _feature_config(
     training_set: TrainingSet, preset: Preset, fixed: Change, runner: TaskRunner
 ) -> ObjectFeatureConfig:
-    examples, classes = training_set.examples, training_set.classes
+    examples = training_set.examples
+    classes = training_set.classes
     labelled = usable_boxes(examples, classes)
     least, most = size_range(labelled)
     least = fixed.get("least_size", least)

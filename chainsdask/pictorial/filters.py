@@ -20,32 +20,36 @@ def responses_from(
     features: np.ndarray, filters: np.ndarray, corners: np.ndarray, shape: tuple[int, int]
 ) -> np.ndarray:
     """(n, *shape): each filter's responses from its own row of the (n, 2) `corners`, as (x, y). All must fit."""
+    rows, columns = shape
+    cells = np.arange(rows)[:, None] * features.shape[1] + np.arange(columns)
+    return responses_at(features, filters, corners, cells.ravel()).reshape(len(filters), rows, columns)
+
+
+def responses_at(features: np.ndarray, filters: np.ndarray, corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """As `responses_from`, but (n, m), at only the m places whose y * columns + x in the features are `cells`."""
     count, height, _, channels = filters.shape
-    scores = np.empty((count, *shape), np.float32)
+    scores = np.empty((count, len(cells)), np.float32)
     if scores.size:
         feature_rows = np.ascontiguousarray(features, np.float32).reshape(len(features), -1)
         filter_rows = np.ascontiguousarray(filters, np.float32).reshape(count, height, -1)
-        _correlate(feature_rows, filter_rows, corners @ (channels, feature_rows.shape[1]), channels, scores)
+        _correlate(feature_rows, filter_rows, corners @ (channels, feature_rows.shape[1]), cells * channels, scores)
     return scores
 
 
 @kernel
 def _correlate(
-    feature_rows: np.ndarray, filter_rows: np.ndarray, origins: np.ndarray, channels: int, scores: np.ndarray
+    feature_rows: np.ndarray, filter_rows: np.ndarray, origins: np.ndarray, offsets: np.ndarray, scores: np.ndarray
 ) -> None:
     """A filter's row meets cells that are contiguous in memory. Eight places at once share each weight that is read.
 
     The eight starts and sums are separate variables so that they stay in registers.
     """
-    across = scores.shape[2]
-    last_place = scores[0].size - 1
+    last_place = len(offsets) - 1
     starts = np.empty(8, np.uint64)
     flat_features = feature_rows.reshape(-1)
-    flat_scores = scores.reshape(len(scores), -1)
     for first in range(0, last_place + 1, 8):
         for i in range(8):
-            y, x = divmod(min(first + i, last_place), across)
-            starts[i] = y * feature_rows.shape[1] + x * channels
+            starts[i] = offsets[min(first + i, last_place)]
         a, b, c, d, e, f, g, h = starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7]
         for n in range(len(filter_rows)):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = np.float32(0)
@@ -63,7 +67,7 @@ def _correlate(
                     s6 += weight * line[g + k]
                     s7 += weight * line[h + k]
             for i, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                flat_scores[n, min(first + i, last_place)] = total
+                scores[n, min(first + i, last_place)] = total
 
 
 def window(features: np.ndarray, row: int, column: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,16 +1,20 @@
 import dataclasses
+import itertools
 
+import cv2
 import numpy as np
 import pytest
 
 from chainsdask.core.errors import UsageError
 from chainsdask.core.storable import Packed
 from chainsdask.pictorial.dpm import method
-from chainsdask.pictorial.dpm.component import Component
+from chainsdask.pictorial.dpm.component import ROAM, Component
 from chainsdask.pictorial.dpm.examples import ComponentExamples
 from chainsdask.pictorial.dpm.fitting import fit_boxes
 from chainsdask.pictorial.dpm.model import LAYOUT, TemplateModel
+from chainsdask.pictorial.dpm.patches import covering_patches
 from chainsdask.pictorial.dpm.scanning import feature_tiles, placements_on
+from chainsdask.pictorial.filters import window
 
 
 @pytest.fixture
@@ -26,10 +30,11 @@ def component(rng):
     )
 
 
-def test_a_placement_s_score_is_its_feature_vector_times_the_weights_also_when_mirrored(component, rng):
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_placement_s_score_is_its_feature_vector_times_the_weights_also_when_mirrored(component, rng, sparse):
     pair = [component, component.mirror()]
     tiles = feature_tiles(rng.integers(0, 256, (70, 90), np.uint8), pair, (36, 36), 1.2)
-    found = [placements for tile in tiles for placements in placements_on(tile, pair)]
+    found = [placements for tile in tiles for placements in placements_on(tile, pair, sparse=sparse)]
     assert {placements.number for placements in found} == {0, 1}
     assert any(placements.moves.any() for placements in found)
     for placements in found:
@@ -37,6 +42,51 @@ def test_a_placement_s_score_is_its_feature_vector_times_the_weights_also_when_m
         if placements.number == 1:
             vectors = [placements.component.mirror_vector(vector) for vector in vectors]
         np.testing.assert_allclose(np.array(vectors) @ component.weights + component.bias, placements.scores, atol=1e-3)
+
+
+def plain_score(component, coarse, fine, place):
+    x, y = place
+    total = (window(coarse, y, x, component.shape) * component.root).sum() + component.bias
+    for i, part in enumerate(component.parts):
+        options = []
+        for move in map(np.array, itertools.product(range(-ROAM, ROAM + 1), repeat=2)):
+            x, y = 2 * place + ROAM + component.anchors[i] + move
+            cost = component.linear_costs[i] @ move + component.quadratic_costs[i] @ move**2
+            options.append((window(fine, y, x, part.shape) * part).sum() - cost)
+        total += max(options)
+    return total
+
+
+@pytest.mark.parametrize("share", [0.004, 0.1])
+def test_sparse_placements_equal_brute_force_on_the_whole_tile_s_fine_features(component, rng, share):
+    pair = [component, component.mirror()]
+    image = cv2.GaussianBlur(rng.integers(0, 256, (200, 260), np.uint8), (0, 0), 2)
+    (tile,) = feature_tiles(image, pair, (36, 36), 1.2)
+    fine = tile.fine_features(np.zeros(2, int), np.array(tile.features.shape[1::-1]))
+
+    def choose(_tile, _components, maps):
+        masks = [rng.random(scores.shape) < share for scores in maps]
+        for mask in masks:
+            mask[0, 0] = mask[-1, -1] = True
+        return masks
+
+    found = list(placements_on(tile, pair, choose, sparse=True))
+    assert len(found) == 2
+    for placements in found:
+        expected = [plain_score(placements.component, tile.features, fine, place) for place in placements.places]
+        # A patch's outermost cells are normalised a little differently from the same cells within a larger one.
+        np.testing.assert_allclose(placements.scores, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("count", [0, 1, 60])
+def test_patches_hold_every_rectangle_and_cost_less_than_they_do(rng, count):
+    starts = rng.integers(0, 80, (count, 2))
+    stops = starts + rng.integers(1, 12, (count, 2))
+    patch_starts, patch_stops = covering_patches(starts, stops, padding=5)
+    holds = (patch_starts <= starts[:, None]) & (stops[:, None] <= patch_stops)
+    assert holds.all(2).any(1).all()
+    saved = (stops - starts + 5).prod(1).sum() - (patch_stops - patch_starts + 5).prod(1).sum()
+    assert saved > 0 if count > 1 else saved == 0
 
 
 def test_a_mirrored_component_predicts_the_mirrored_box(component):

@@ -8,13 +8,14 @@ as in Felzenszwalb, Girshick, McAllester and Ramanan (2010). A Dalal-Triggs dete
 """
 
 import dataclasses
+from functools import cached_property
 
 import numpy as np
 
 from chainsdask.core.storable import Record
 from chainsdask.features.hog import CELL, CHANNELS, mirrored
 from chainsdask.pictorial.distance import distance_transform
-from chainsdask.pictorial.filters import places_of, responses_from, window
+from chainsdask.pictorial.filters import places_of, responses_at, responses_from, window
 
 PART_SIDE = 6
 """In the cells of the fine features."""
@@ -22,6 +23,7 @@ ROAM = 4
 """How far a part may stray, in those cells. Further makes every patch of fine features larger."""
 FLIP_X = np.array([-1, 1])
 """Times an (x, y) offset, gives its mirror image."""
+_MOVES = places_of((2 * ROAM + 1, 2 * ROAM + 1)).reshape(-1, 2) - ROAM
 # Keeps every spring convex, as the distance transform needs. Less lets a part wander onto clutter.
 _LEAST_STIFFNESS = 0.02
 # Displacements are far larger than HOG features, and so would be far less regularised.
@@ -109,6 +111,33 @@ class Component(Record):
         y, x = np.divmod(where, columns)
         moves = np.stack([x, y], -1) - 2 * places_of(shape) - ROAM
         return best.sum(0) + refund, moves
+
+    def best_parts_at(self, fine: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For m scattered roots, at (m, 2) `corners` of `fine`: the parts' best totals, and their (m, n, 2) moves.
+
+        It tries each move up to `ROAM`, and reads no other features. On a grid, `best_parts` can let a part go further.
+        """
+        rows, columns, _ = fine.shape
+        reached = (corners @ (1, columns))[:, None] + _MOVES @ (1, columns)
+        # Neighbouring roots reach many of the same cells, and each is scored once.
+        is_reached = np.zeros(rows * columns, bool)
+        is_reached[reached] = True
+        cells = np.flatnonzero(is_reached)
+        slots = np.empty(rows * columns, np.intp)
+        slots[cells] = np.arange(len(cells))
+        scores = responses_at(fine, self.parts, self.anchors, cells).take(slots[reached], axis=1)
+        scores -= self._move_costs[:, None]
+        return scores.max(2).sum(0), _MOVES[scores.argmax(2).T]
+
+    @cached_property
+    def _move_costs(self) -> np.ndarray:
+        """(n, moves)"""
+        return (self.linear_costs @ _MOVES.T + self.quadratic_costs @ _MOVES.T**2).astype(np.float32)
+
+    @cached_property
+    def part_span(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (x, y) start and stop, in the root's cells, of the rectangle that holds the parts at their anchors."""
+        return self.anchors.min(0) // 2, (self.anchors.max(0) + PART_SIDE + 1) // 2
 
     def feature_vector(self, coarse: np.ndarray, fine: np.ndarray, corner: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """The vector whose product with `weights` is the score of one placement, less the bias.

@@ -78,7 +78,8 @@ class TemplateDetector:
         choose = functools.partial(promising, stride=stride)
         found = []
         for tile in feature_tiles(image, self._components, sizes, scale_step, stride):
-            found += [some._replace(fine=NO_FEATURES) for some in placements_on(tile, self._components, choose)]
+            placed = placements_on(tile, self._components, choose, sparse=True)
+            found += [some._replace(fine=NO_FEATURES) for some in placed]
             tile.forget()
         return found
 

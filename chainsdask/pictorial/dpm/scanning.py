@@ -13,11 +13,12 @@ import cv2
 import numpy as np
 
 from chainsdask.core import boxes
-from chainsdask.features.hog import CELL, grey_of, hog
+from chainsdask.features.hog import CELL, CHANNELS, grey_of, hog
 from chainsdask.features.pyramid import Pyramid, Tile, zooms_for
 from chainsdask.features.views import View
 from chainsdask.pictorial.dpm.component import ROAM, Component
-from chainsdask.pictorial.filters import responses, window
+from chainsdask.pictorial.dpm.patches import covering_patches
+from chainsdask.pictorial.filters import responses, responses_at, window
 
 LEAST_PREFILTER_SCORE = -1.35
 """A little beyond the SVM's margin. Lower finds more of the objects that only their parts reveal, and is slower."""
@@ -62,6 +63,17 @@ class FeatureTile:
         matrix[:, 2] += 0.5 - CELL * first_cell
         width, height = (CELL * (2 * size + 2 * ROAM + 2)).tolist()
         return hog(self._pyramid.render(View(matrix, (width, height))))
+
+    def sparse_fine_features(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """The whole tile's `fine_features`, but undefined beyond the rectangles from (m, 2) `starts` to `stops`."""
+        rows, columns, _ = self.features.shape
+        fine = np.empty((2 * (rows + ROAM), 2 * (columns + ROAM), CHANNELS), np.float32)
+        # A patch has `ROAM` fine cells on each side, and one that HOG drops.
+        for start, stop in zip(*covering_patches(starts, stops, padding=ROAM + 1)):
+            patch = self.fine_features(start, stop - start)
+            left, top = 2 * start
+            window(fine, top, left, patch.shape)[:] = patch
+        return fine
 
 
 class Placements(NamedTuple):
@@ -175,13 +187,16 @@ def _scanned_places(tile: FeatureTile, component: Component, limit: int, skip: i
 
 
 def placements_on(
-    tile: FeatureTile, components: Sequence[Component], choose: Choose = promising
+    tile: FeatureTile, components: Sequence[Component], choose: Choose = promising, sparse: bool = False
 ) -> Iterator[Placements]:
-    """The full scores at the places that `choose` picks."""
+    """The full scores at the places that `choose` picks.
+
+    Parts are scored on a grid around each cluster of places, or if `sparse` at the places alone, which is quicker.
+    """
     maps = prefilter_maps(tile, components)
     chosen = [np.argwhere(mask)[:, ::-1] for mask in choose(tile, components, maps)]
     if components[0].has_parts:
-        yield from _deformable_placements(tile, components, chosen)
+        yield from (_sparse_placements if sparse else _grid_placements)(tile, components, chosen)
         return
     for number, (component, scores, places) in enumerate(zip(components, maps, chosen)):
         if len(places):
@@ -190,7 +205,28 @@ def placements_on(
             yield Placements(tile, number, component, places, scores[y, x], no_moves, NO_FEATURES, places)
 
 
-def _deformable_placements(
+def _sparse_placements(
+    tile: FeatureTile, components: Sequence[Component], chosen: Sequence[np.ndarray]
+) -> Iterator[Placements]:
+    starts = []
+    stops = []
+    for component, places in zip(components, chosen):
+        start, stop = component.part_span
+        starts.append(places + start)
+        stops.append(places + stop)
+    fine = tile.sparse_fine_features(np.concatenate(starts), np.concatenate(stops))
+    for number, (component, places) in enumerate(zip(components, chosen)):
+        if not len(places):
+            continue
+        cells = places @ (1, tile.features.shape[1])
+        (root_scores,) = responses_at(tile.features, component.root[None], np.zeros((1, 2), int), cells)
+        fine_corners = 2 * places + ROAM
+        part_scores, moves = component.best_parts_at(fine, fine_corners)
+        scores = root_scores + part_scores + np.float32(component.bias)
+        yield Placements(tile, number, component, places, scores, moves, fine, fine_corners)
+
+
+def _grid_placements(
     tile: FeatureTile, components: Sequence[Component], chosen: Sequence[np.ndarray]
 ) -> Iterator[Placements]:
     """Places that lie together, of whatever component, share one patch of fine features."""

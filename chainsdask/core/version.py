@@ -7,7 +7,7 @@ from pathlib import Path
 __version__ = "0.1.0"
 
 # These cannot change a stored number, so mending them must not make a long run start afresh.
-_NO_BEARING_ON_RESULTS = ("cli.py", "web/", "report/", "evaluation/", "pipeline/clusters/", "io/labels/")
+_NO_BEARING_ON_RESULTS = ("cli.py", "web/", "report/", "pipeline/clusters/", "io/labels/")
 
 
 @functools.cache

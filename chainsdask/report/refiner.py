@@ -17,7 +17,7 @@ def refiner_panels(
     image: np.ndarray, rough: Pose, answer: Pose, sighting: Sighting, names: Sequence[str], part: int, side: int
 ) -> list[np.ndarray]:
     """The sighting's crop, with one part's map on it; and how far each part moved from the `rough` pose."""
-    crop = sighting.template.view(sighting.alignment).render(image)
+    crop = sighting.view.render(image)
     heat = Canvas(cv2.convertScaleAbs(crop, alpha=_DIMMED), side / max(crop.shape[:2]))
     shares = cv2.resize(sighting.maps[part], heat.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     heat.glow(shares / shares.max())

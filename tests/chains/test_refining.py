@@ -137,7 +137,7 @@ def test_explain_shows_the_map_where_the_part_is(model, data, tmp_path):
     rough = model.graph(image).rough
     sighting, _ = detector.refiner.sightings(image, rough)
     heat, _ = refiner_panels(image, rough, rough, sighting, model.names, 1, 400)
-    view = sighting.template.view(sighting.alignment)
+    view = sighting.view
     x, y = (view.from_image(rough.points[1]) * 400 / max(view.size)).astype(int)
     assert int(heat[y, x, 0]) > int(heat[y, x, 2]) + 80
     picture = chainsdask.explain(model, data / "alone-test/0000.png", tmp_path / "why.png")

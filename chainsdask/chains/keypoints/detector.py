@@ -1,7 +1,7 @@
 """Detecting with a chains model of parts."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,9 @@ from chainsdask.core import poses
 from chainsdask.core.method import Detector, Scan
 from chainsdask.core.records import DETECTION, point_rows
 from chainsdask.features.views import View, view_of
-from chainsdask.networks.refiner.alignment import Alignment, Template, certainty
+from chainsdask.networks.refiner.alignment import Alignment, Pose, Template, certainty
 from chainsdask.networks.refiner.model import Refiner
+from chainsdask.networks.refiner.sighting import Sighting
 from chainsdask.training.calibration import probabilities
 from chainsdask.training.subjects import reference_width
 
@@ -32,8 +33,11 @@ SURE_POSE = 0.7
 _OTHER_HEADINGS = (180, 90, -90, 45, -45, 135, -135)
 # Where the refiner's presence is this much, the chains are given a second look, at the very heading and size.
 _PROMISING = 0.15
-# A pose from those tries keeps its scores if the chains are at least this certain of it.
-_SECONDED = 0.1
+# In so many tries, either stage finds false poses. So one of an unusual size or heading keeps its scores only if the
+# refiner's presence, times the certainty of those of the chains' parts that agree with it, is this much.
+_CORROBORATED = 0.6
+# In lengths: how near the two stages' parts are if they agree.
+_AGREEING = 0.1
 # The chains bear a subject that is turned this many degrees past their own.
 _USUAL_TURN = 15.0
 # In lengths: room around the refiner's crop, for that look.
@@ -56,6 +60,19 @@ class AlignedCrop(NamedTuple):
     """In the view's picture."""
     order: np.ndarray
     """(parts,) the part of the picture that each of the image's is."""
+
+
+class _Find(NamedTuple):
+    """What both stages make of one search."""
+
+    rows: np.ndarray
+    corroboration: float = 1.0
+    """From 0 to 1. A pose of the usual size and heading needs none."""
+
+    def discounted(self) -> np.ndarray:
+        rows = self.rows.copy()
+        rows["score"] *= min(self.corroboration / _CORROBORATED, 1) ** 2
+        return rows
 
 
 class PartDetector:
@@ -93,38 +110,34 @@ class PartDetector:
         if self.refiner is None or np.isnan(rows["x"]).all():
             return rows
         first = self._looked_over(image, rows, self.refiner, is_first=True)
-        if _is_sure(first):
-            return first
+        if _is_sure(first.rows):
+            return first.discounted()
         _, length, _ = self.refiner.model.template.lengths
         for view in self._other_views(image, poses.median(chosen_pose(rows).points), length):
             rows = self.chain_rows(image, None, most, view)
-            if not np.isnan(rows["x"]).all() and _is_sure(found := self._looked_over(image, rows, self.refiner)):
-                return self._seconded(image, found, self.refiner)
-        return first
+            if not np.isnan(rows["x"]).all() and _is_sure((found := self._looked_over(image, rows, self.refiner)).rows):
+                return found.discounted()
+        return first.discounted()
 
-    def _seconded(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner) -> np.ndarray:
-        """With low scores if the chains see nothing there. In so many tries, the refiner may find a false pose."""
-        crop = self.crop_at(refiner.model.template.fit(*chosen_pose(rows)))
-        rows["score"] *= min(certainty(self.rows_in(crop, image, 1)["score"][:, 0]) / _SECONDED, 1)
-        return rows
-
-    def _looked_over(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner, is_first: bool = False) -> np.ndarray:
+    def _looked_over(self, image: np.ndarray, rows: np.ndarray, refiner: Refiner, is_first: bool = False) -> _Find:
         """The chains' rows, refined. If that leaves any doubt, both stages take a second look at the subject."""
         template = refiner.model.template
         rough = chosen_pose(rows)
         sightings = refiner.ensemble.sightings(image, template.fit(*rough), turning=is_first)
         refined = with_answer(rows, refiner.answer(rough, sightings))
         alignment = sightings[-1].realigned()
-        is_as_expected = is_first and _is_sure(refined) and self._is_usual(alignment, template)
+        is_usual = is_first and self._is_usual(alignment, template)
+        is_as_expected = is_usual and _is_sure(refined)
         if sightings[-1].presence < _PROMISING or (is_as_expected and refiner.is_decisive(sightings)):
-            return refined
+            return _Find(refined) if is_usual else _Find(refined, sightings[-1].presence)
         aligned = self.rows_in(self.crop_at(alignment), image, rows.shape[1])
         if is_as_expected:
             aligned = merged(rows, aligned, sightings)
         else:
             sightings = refiner.ensemble.sightings(image, alignment)
         again = with_answer(aligned, refiner.answer(chosen_pose(aligned), refiner.ensemble.resized(image, sightings)))
-        return again if is_as_expected else max(refined, again, key=lambda one: one["score"][:, 0].mean())
+        best = again if is_as_expected else max(refined, again, key=lambda one: one["score"][:, 0].mean())
+        return _Find(best) if is_usual else _Find(best, _corroboration(chosen_pose(aligned), sightings))
 
     def crop_at(self, alignment: Alignment) -> AlignedCrop:
         """For the chains, of a subject that the refiner has seen."""
@@ -204,6 +217,12 @@ class PartDetector:
         rows["score"][np.isnan(rows["x"])] = 0
         rows["label"] = parts.repeat(shown.shape[1])
         return rows.reshape(shown.shape)
+
+
+def _corroboration(rough: Pose, sightings: Sequence[Sighting]) -> float:
+    last = sightings[-1]
+    agrees = np.linalg.norm(rough.points - last.points, axis=1) < _AGREEING * last.alignment.length
+    return certainty(rough.scores * agrees) * min(one.presence for one in sightings)
 
 
 def _is_sure(rows: np.ndarray) -> bool:

@@ -18,6 +18,8 @@ _UNMAPPED_SHARE = 0.005
 _LEAST_CHANCE, _LEAST_DOUBT = 1e-3, 0.1
 # The networks leave no doubt of a part if this much of their maps is at one place, or if it is this surely hidden.
 _DECISIVE_SUPPORT, _PLAINLY_HIDDEN = 0.8, 0.2
+# Steps from the peaks toward the maps' robust mean. More change little.
+_PULLS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,16 +82,29 @@ class Consensus(NamedTuple):
         """(parts,)"""
         return (self.support < _DECISIVE_SUPPORT) & (self.seen >= _PLAINLY_HIDDEN)
 
-    def alone(self) -> Answer:
-        return Answer(self.points, _with_means([log_odds(self.support), log_odds(self.seen) / 2]))
+
+def _robust_means(sightings: Sequence[Sighting], points: np.ndarray) -> np.ndarray:
+    """(parts, 2) of all the maps together, near these places. A vague part's peak is anywhere on its map's ridge."""
+    for _ in range(_PULLS):
+        weights, places = map(np.array, zip(*(one.pull_on(points) for one in sightings)))
+        points = (weights[..., None] * places).sum(0) / weights.sum(0)[:, None]
+    return points
+
+
+def alone(sightings: Sequence[Sighting], blend: Blend) -> Answer:
+    """The sightings' consensus, with no first stage."""
+    refined = Consensus.of(sightings, blend)
+    cues = _with_means([log_odds(refined.support), log_odds(refined.seen) / 2])
+    return Answer(_robust_means(sightings, refined.points), cues)
 
 
 def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Answer:
     """The sightings' consensus, blended with the rough pose."""
     refined = Consensus.of(sightings, blend)
+    points = _robust_means(sightings, refined.points)
     reach = blend.agreement * sightings[-1].alignment.length
     has_place = np.isfinite(rough.points[:, 0])
-    steps = np.where(has_place[:, None], rough.points - refined.points, 0)
+    steps = np.where(has_place[:, None], rough.points - points, 0)
     distances = np.where(has_place, np.hypot(*steps.T), math.inf)
     is_one_peak = distances < max(reach, sightings[-1].peak_radius)
     # As a product of experts: the first stage's place wins if the maps give it some support, and it is sure enough.
@@ -106,7 +121,7 @@ def combined(rough: Pose, sightings: Sequence[Sighting], blend: Blend) -> Answer
         log_odds(refined.seen) / 2,
         1 - 1.5 * np.log1p(np.minimum(distances / reach, 6)),
     ]
-    return Answer(refined.points + rough_shares[:, None] * steps, _with_means(signs))
+    return Answer(points + rough_shares[:, None] * steps, _with_means(signs))
 
 
 def claims(rough: Pose, sightings: Sequence[Sighting]) -> np.ndarray:

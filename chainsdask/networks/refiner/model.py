@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsdask.core.storable import Record
 from chainsdask.networks.refiner.alignment import Pose, Template
-from chainsdask.networks.refiner.blending import Blend, Consensus, combined
+from chainsdask.networks.refiner.blending import Blend, Consensus, alone, combined
 from chainsdask.networks.refiner.ensemble import Ensemble
 from chainsdask.networks.refiner.sighting import Sighting
 from chainsdask.networks.unet.architecture import Network
@@ -69,7 +69,7 @@ class Refiner:
         scoring = self.model.scoring
         if rough is None:
             assert scoring.own_curve is not None
-            answer, curve = Consensus.of(sightings, scoring.blend).alone(), scoring.own_curve
+            answer, curve = alone(sightings, scoring.blend), scoring.own_curve
         else:
             answer, curve = combined(rough, sightings, scoring.blend), scoring.curve
         in_view = logistic(np.array([one.seen_logits for one in sightings]).max(0))

@@ -17,6 +17,9 @@ from chainsdask.training.calibration import logistic
 
 PEAK_RADIUS = 9.0
 """In the crop's pixels: a part is the mean of its map this near the peak. Further would take in a rival peak."""
+# In the crop's pixels: a cell this far from an answer pulls it a quarter as hard as one that is at it. Wider gives less
+# error where a part is vague, and is drawn further toward a rival peak.
+_PULL_RADIUS = 12.0
 # What is left of a map that loses its peak is scaled up, but as if it were at least this much: it may be only noise.
 _LEAST_REMAINDER = 0.3
 # In lengths: how far off a rough pose's parts are. Less gives a neighbour's rough pose more say against a map.
@@ -41,6 +44,8 @@ class Sighting:
 
     template: Template
     alignment: Alignment
+    view: View
+    """The crop."""
     maps: np.ndarray
     """(parts, rows, columns), each summing to 1 at most."""
     seen_logits: np.ndarray
@@ -56,7 +61,8 @@ class Sighting:
         row, column = np.divmod(maps.reshape(parts, -1).argmax(1), columns)
         peaks = np.column_stack([cell_centres(columns)[column], cell_centres(rows)[row]]).astype(float)
         shares, places = _near(maps, peaks)
-        return cls(template, alignment, maps, seen_logits, template.view(alignment).to_image(places), shares)
+        view = template.view(alignment)
+        return cls(template, alignment, view, maps, seen_logits, view.to_image(places), shares)
 
     @functools.cached_property
     def trust(self) -> np.ndarray:
@@ -78,12 +84,17 @@ class Sighting:
 
     def shares_at(self, points: np.ndarray) -> np.ndarray:
         """(parts,) how much of each map is near its part's place in the image. It is 0 for a place of NaN."""
-        shares, _ = _near(self.maps, self.template.view(self.alignment).from_image(points))
+        shares, _ = _near(self.maps, self.view.from_image(points))
         return shares
+
+    def pull_on(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How hard each map pulls its part from these (parts, 2) places in the image, and where to."""
+        weights, places = _pull(self.maps, self.view.from_image(points))
+        return weights, self.view.to_image(places)
 
     def without(self, part: int, place: np.ndarray) -> "Sighting":
         """Given that the part is not at this place in the image."""
-        x, y = self.template.view(self.alignment).from_image(place)
+        x, y = self.view.from_image(place)
         _, rows, columns = self.maps.shape
         squared = (cell_centres(rows)[:, None] - y) ** 2 + (cell_centres(columns) - x) ** 2
         maps = self.maps.copy()
@@ -112,6 +123,28 @@ def _near(maps: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         means[part, 0] /= shares[part]
         means[part, 1] /= shares[part]
     return shares, means
+
+
+@kernel
+def _pull(maps: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each map's sum and mean place, under Geman-McClure weights about its row of (parts, 2) `places` in the crop."""
+    parts, rows, columns = maps.shape
+    totals = np.zeros(parts)
+    means = np.zeros((parts, 2))
+    for part in range(parts):
+        total = sum_across = sum_down = 0.0
+        for row in range(rows):
+            down = (row + 0.5) * STRIDE - 0.5 - places[part, 1]
+            for column in range(columns):
+                across = (column + 0.5) * STRIDE - 0.5 - places[part, 0]
+                weight = maps[part, row, column] / (1 + (across**2 + down**2) / _PULL_RADIUS**2) ** 2
+                total += weight
+                sum_across += weight * across
+                sum_down += weight * down
+        totals[part] = total
+        means[part, 0] = places[part, 0] + sum_across / total
+        means[part, 1] = places[part, 1] + sum_down / total
+    return totals, means
 
 
 class Crowd(NamedTuple):

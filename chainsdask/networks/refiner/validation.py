@@ -9,7 +9,7 @@ import numpy as np
 from chainsdask.core.storable import Record
 from chainsdask.evaluation.points import NOT_FOUND
 from chainsdask.networks.refiner.alignment import Pose
-from chainsdask.networks.refiner.blending import NO_CUE, Answer, Blend, Consensus, combined
+from chainsdask.networks.refiner.blending import NO_CUE, Answer, Blend, alone, combined
 from chainsdask.networks.refiner.ensemble import Ensemble
 from chainsdask.networks.refiner.model import Scoring
 from chainsdask.networks.refiner.sighting import Sighting
@@ -92,7 +92,7 @@ def fit_refiner(cases: Sequence[Case], usual: Blend, strange: Sequence[Case] = (
     helps = bool(advantage(rough_losses, losses[blend]) <= _HARM_MARGIN)
     everything = [*cases, *strange]
     curve = _curve(everything, lambda rough, sightings: combined(rough, sightings, blend))
-    own_curve = _curve(everything, lambda rough, sightings: Consensus.of(sightings, blend).alone())
+    own_curve = _curve(everything, lambda rough, sightings: alone(sightings, blend))
     return RefinerFit(helps, Scoring(blend, curve, own_curve))
 
 

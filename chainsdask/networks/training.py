@@ -23,9 +23,8 @@ _SUBJECTS_A_TASK, _FRAMES_A_TASK = 32, 16
 _MOST_SUBJECTS = 2000
 # Likewise for the centroid network: patches of subjects, and as many of places, at 0.13 MB each.
 _MOST_FRAME_PATCHES = 1000
-# A crop is just so fine that the chains' usual error is this many of its pixels. A finer one shows little more, and
-# leaves fewer crops to learn from. It enlarges its frame by no more than the second, which would show nothing new.
-_USUAL_ERROR, _MOST_ENLARGEMENT = 2.5, 1.2
+# A crop enlarges its frame by no more than this, which would show nothing new.
+_MOST_ENLARGEMENT = 1.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +39,8 @@ class NetworkBudget:
     """In the refiner. The first has not seen the held-out subjects, and the others learn from all."""
     area: int = 176 * 176
     """The most pixels in a crop. More place parts more finely, and leave fewer crops to learn from."""
+    fineness: float = 2.5
+    """A crop is just so fine that the chains' usual error is this many of its pixels."""
 
     @property
     def pictures(self) -> int:
@@ -74,7 +75,7 @@ def template_for(subjects: Sequence[Subject], setup: NetworkSetup, runner: TaskR
 
 def refiner_template(template: Template, usual_error: float, budget: NetworkBudget) -> Template:
     """`usual_error` is the chains' median one, in pixels. It says how finely the labels place the parts."""
-    return template.for_network(min(_MOST_ENLARGEMENT, _USUAL_ERROR / max(usual_error, 1)), budget.area)
+    return template.for_network(min(_MOST_ENLARGEMENT, budget.fineness / max(usual_error, 1)), budget.area)
 
 
 def train_model_networks(
@@ -111,7 +112,9 @@ def _refiner_sources(
     tasks = [batches(evenly(some, math.ceil(share * len(some))), _SUBJECTS_A_TASK) for some in (fitted, held)]
     jobs = [(some, template, setup.mirror, setup.searches) for some in itertools.chain(*tasks)]
     chunks = runner.map("crop the subjects", cut_patches, jobs)
-    twin, full = (RefinerSamples(some, template, setup.searches) for some in (chunks[: len(tasks[0])], chunks))
+    twin, full = (
+        RefinerSamples(some, template, setup.searches, setup.has_several) for some in (chunks[: len(tasks[0])], chunks)
+    )
     return twin, full
 
 

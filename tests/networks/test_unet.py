@@ -35,7 +35,7 @@ def labelled(rng, mirror):
 
 def refiner_source(rng, mirror=None):
     examples, template = labelled(rng, mirror)
-    return RefinerSamples([cut_patches(subjects_of(examples, 3), template, mirror, True)], template, searches=True)
+    return RefinerSamples([cut_patches(subjects_of(examples, 3), template, mirror, True)], template, True, True)
 
 
 def centroid_source(rng, mirror=None):

@@ -17,7 +17,7 @@ _QUICK = TrainingBudget(views=600, steps=1000, rows=24_000)
 _CROPS_A_POINT, _FEWEST_CROPS, _MOST_CROPS = 30, 12_000, 28_000
 # For the centroid network. With several individuals, training may take five minutes.
 _TILES, _QUICK_TILES = 14_000, 1200
-_THOROUGH_FACTOR = 3
+_THOROUGH_FACTOR = 3.5
 # About what the chains take on two cores.
 _CHAINS_SECONDS, _QUICK_CHAINS_SECONDS, _BACKBONE_SECONDS = 35.0, 10.0, 70.0
 
@@ -44,7 +44,7 @@ def network_budget_for(subjects: int, training_set: TrainingSet, given: Change, 
     if setup.has_several:
         tiles = given.get("tiles", _QUICK_TILES if effort == QUICK else max(round(factor * _TILES), _QUICK_TILES))
     if effort == THOROUGH:
-        return NetworkBudget(crops, tiles, networks=4, area=208 * 208)
+        return NetworkBudget(crops, tiles, networks=4, area=224 * 224, fineness=3.5)
     return NetworkBudget(crops, tiles)
 
 

@@ -16,6 +16,7 @@ from chainsdask.networks.centroids.model import LENGTH, exposure_at, mean_level
 from chainsdask.networks.refiner.alignment import Template
 from chainsdask.networks.unet.architecture import STRIDE, Design, cell_centres
 from chainsdask.networks.unet.training import MapLoss
+from chainsdask.training import crowding
 from chainsdask.training.augmentation import Lighting, cover, defocused
 
 # A frame is enlarged by no more than this, which would show nothing new.
@@ -122,6 +123,24 @@ class Targets(NamedTuple):
     """(rows, columns, parts)"""
 
 
+class _Tile(NamedTuple):
+    """A turned and resized piece of a patch, with its n poses."""
+
+    pixels: np.ndarray
+    matrix: np.ndarray
+    """(2, 3) from the patch."""
+    zoom: float
+    points: np.ndarray
+    """(n, parts, 2)"""
+    centres: np.ndarray
+    lengths: np.ndarray
+
+    def middle_subject(self) -> int:
+        """The one that the patch is centred on."""
+        middle = self.matrix @ (_PATCH_SIDE / 2, _PATCH_SIDE / 2, 1)
+        return int(np.linalg.norm(self.centres - middle, axis=1).argmin())
+
+
 @dataclasses.dataclass(frozen=True)
 class CentroidSamples:
     """It fits `SampleSource`."""
@@ -147,40 +166,65 @@ class CentroidSamples:
         while True:
             pool = subjects if subjects and rng.random() < _SUBJECT_SHARE else places
             patches, row = pool[rng.integers(len(pool))]
-            yield self._tile(patches, row, rng)
+            tile = self._tile(patches, row, rng)
+            if pool is subjects and self.parts >= crowding.FEWEST_PARTS and rng.random() < crowding.CROWDED_SHARE:
+                tile = _crowded(tile, self._tile(*subjects[rng.integers(len(subjects))], rng, tile.zoom), rng)
+            yield _sample(tile, patches, row, rng)
 
-    def _tile(self, patches: FramePatches, row: int, rng: np.random.Generator) -> tuple[np.ndarray, Targets]:
+    def _tile(self, patches: FramePatches, row: int, rng: np.random.Generator, zoom: float | None = None) -> _Tile:
+        if zoom is None:
+            is_resized = rng.random() < _RESIZED_SHARE
+            zoom = math.exp(rng.uniform(*np.log(_SIZE_RANGE)) if is_resized else rng.normal(0, _RESIZING))
         is_mirrored = self.mirror is not None and rng.random() < 0.5
-        matrix = _random_transform(self.turns, is_mirrored, rng)
-        zoom = abs(np.linalg.det(matrix[:, :2])) ** 0.5
-        tile = _warped(patches.pixels[row], matrix, zoom)
-        if rng.random() < _COVERED_SHARE:
-            middle = slice(_TILE_SIDE // 6, -_TILE_SIDE // 6)
-            cover(tile[middle, middle], patches.pixels[row], np.empty((0, 2)), zoom * LENGTH, rng)
-        table = _LIGHTING.table(rng)
-        level = float(table[round(patches.levels[row])].mean())
-        picture = exposure_at(level).signal(cv2.LUT(defocused(tile, rng), table))
-
+        matrix = _random_transform(zoom, self.turns, is_mirrored, rng)
         held = slice(*patches.starts[row : row + 2])
         order = list(self.mirror or ()) if is_mirrored else slice(None)
         points = patches.points[held][:, order] @ matrix[:, :2].T + matrix[:, 2]
         centres = patches.centres[held] @ matrix[:, :2].T + matrix[:, 2]
-        targets = _targets(points, centres, zoom * patches.lengths[held])
-
-        inverse = cv2.invertAffineTransform(matrix)
-        cells = _cells() @ inverse[:, :2].T + inverse[:, 2]
-        targets.centre_weights[(np.abs(cells - _PATCH_SIDE / 2) > _PATCH_SIDE / 2).any(-1)] = 0
-        low, high = patches.frames[row]
-        is_at_border = np.minimum(cells - low, high - cells).min(-1) < _BORDER_BAND * LENGTH
-        targets.centre_weights[is_at_border & (targets.centres < 0.01)] *= _BORDER_WEIGHT
-        return picture, targets
+        pixels = _warped(patches.pixels[row], matrix, zoom)
+        return _Tile(pixels, matrix, zoom, points, centres, zoom * patches.lengths[held])
 
 
-def _random_transform(turns: bool, is_mirrored: bool, rng: np.random.Generator) -> np.ndarray:
+def _crowded(tile: _Tile, other: _Tile, rng: np.random.Generator) -> _Tile:
+    """With the other tile's middle subject beside its own, if there is room."""
+    own, new = tile.middle_subject(), other.middle_subject()
+    step = crowding.step_to_neighbour(tile.lengths[own], rng)
+    centre = tile.centres[own] + step
+    if np.linalg.norm(tile.centres - centre, axis=1).argmin() != own:
+        return tile
+    shift = centre - other.centres[new]
+    moved = View(np.column_stack([np.eye(2), shift]), (_TILE_SIDE, _TILE_SIDE)).render(other.pixels)
+    pose = other.points[new] + shift
+    return tile._replace(
+        pixels=crowding.crowded(tile.pixels, tile.points, moved, pose, tile.lengths[own]),
+        points=np.concatenate([tile.points, pose[None]]),
+        centres=np.vstack([tile.centres, centre]),
+        lengths=np.append(tile.lengths, other.lengths[new]),
+    )
+
+
+def _sample(tile: _Tile, patches: FramePatches, row: int, rng: np.random.Generator) -> tuple[np.ndarray, Targets]:
+    if rng.random() < _COVERED_SHARE:
+        middle = slice(_TILE_SIDE // 6, -_TILE_SIDE // 6)
+        cover(tile.pixels[middle, middle], patches.pixels[row], np.empty((0, 2)), tile.zoom * LENGTH, rng)
+    table = _LIGHTING.table(rng)
+    level = float(table[round(patches.levels[row])].mean())
+    picture = exposure_at(level).signal(cv2.LUT(defocused(tile.pixels, rng), table))
+
+    targets = _targets(tile.points, tile.centres, tile.lengths)
+    inverse = cv2.invertAffineTransform(tile.matrix)
+    cells = _cells() @ inverse[:, :2].T + inverse[:, 2]
+    targets.centre_weights[(np.abs(cells - _PATCH_SIDE / 2) > _PATCH_SIDE / 2).any(-1)] = 0
+    low, high = patches.frames[row]
+    is_at_border = np.minimum(cells - low, high - cells).min(-1) < _BORDER_BAND * LENGTH
+    targets.centre_weights[is_at_border & (targets.centres < 0.01)] *= _BORDER_WEIGHT
+    return picture, targets
+
+
+def _random_transform(zoom: float, turns: bool, is_mirrored: bool, rng: np.random.Generator) -> np.ndarray:
     """(2, 3) from a patch to a tile, which has the patch's centre somewhere in its middle."""
     degrees = rng.uniform(-180, 180) if turns or rng.random() < _TURNED_SHARE else rng.normal(0, _TILT)
-    log_zoom = rng.uniform(*np.log(_SIZE_RANGE)) if rng.random() < _RESIZED_SHARE else rng.normal(0, _RESIZING)
-    linear = cv2.getRotationMatrix2D((0, 0), degrees, math.exp(log_zoom))[:, :2]
+    linear = cv2.getRotationMatrix2D((0, 0), degrees, zoom)[:, :2]
     linear = linear @ (np.eye(2) + rng.normal(0, _STRETCHING, (2, 2)))
     if is_mirrored:
         linear *= (-1, 1)

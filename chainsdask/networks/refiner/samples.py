@@ -14,6 +14,7 @@ from chainsdask.networks.refiner.alignment import Template
 from chainsdask.networks.refiner.sighting import exposure_of
 from chainsdask.networks.unet.architecture import Design
 from chainsdask.networks.unet.training import MapLoss
+from chainsdask.training import crowding
 from chainsdask.training.augmentation import Lighting, cover, defocused, relit
 from chainsdask.training.clutter import clutter
 from chainsdask.training.subjects import Subject, images_of
@@ -53,6 +54,10 @@ class Patches(Record):
     """(subjects, 1 or 2, 2, 3) from a patch to its crop, and to its mirrored crop if there is one."""
     orders: np.ndarray
     """(subjects, 1 or 2, parts) which part each of those crops has in each position."""
+
+
+_Place = tuple[Patches, int]
+"""A subject, by its row."""
 
 
 class Targets(NamedTuple):
@@ -124,6 +129,7 @@ class RefinerSamples:
     template: Template
     searches: bool
     """Whether it must find its subjects, and so is taught to tell a wrong heading, and a scene that it has not seen."""
+    has_several: bool
 
     @property
     def design(self) -> Design:
@@ -137,15 +143,18 @@ class RefinerSamples:
     def samples(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, Targets]]:
         """Every subject is taken once before any is taken again."""
         template = in_memory(self.template)
-        subjects: list[tuple[Patches, int]] = []
-        empties: list[tuple[Patches, int]] = []
+        subjects: list[_Place] = []
+        empties: list[_Place] = []
         for chunk in map(in_memory, self.chunks):
             for row, points in enumerate(chunk.points):
                 (empties if np.isnan(points).all() else subjects).append((chunk, row))
         can_turn = self.searches and len(template.points) > 1
+        can_crowd = self.has_several and len(template.points) >= crowding.FEWEST_PARTS
         while True:
             for position in rng.permutation(len(subjects)):
-                yield _augmented(subjects[position], template, rng, is_turned=False)
+                is_crowded = can_crowd and rng.random() < crowding.CROWDED_SHARE
+                neighbour = subjects[rng.integers(len(subjects))] if is_crowded else None
+                yield _augmented(subjects[position], template, rng, is_turned=False, neighbour=neighbour)
                 if empties and rng.random() < _EMPTY_SHARE:
                     yield _augmented(empties[rng.integers(len(empties))], template, rng, is_turned=rng.random() < 0.5)
                 if self.searches and rng.random() < _CLUTTER_SHARE:
@@ -155,19 +164,29 @@ class RefinerSamples:
 
 
 def _augmented(
-    place: tuple[Patches, int], template: Template, rng: np.random.Generator, is_turned: bool
+    place: _Place, template: Template, rng: np.random.Generator, is_turned: bool, neighbour: _Place | None = None
 ) -> tuple[np.ndarray, Targets]:
     patches, row = place
-    way = rng.integers(patches.matrices.shape[1])
+    way = int(rng.integers(patches.matrices.shape[1]))
     order = patches.orders[row, way]
-    matrix = composed(_misalignment(template, is_turned, rng), patches.matrices[row, way])
-    crop = cv2.warpAffine(patches.pixels[row], matrix, template.size, borderMode=cv2.BORDER_REPLICATE)
-    points = patches.points[row, order] @ matrix[:, :2].T + matrix[:, 2]
+    crop, points = _cropped(place, way, _misalignment(template, is_turned, rng), template)
+    if neighbour is not None:
+        beside = _misalignment(template, is_turned=rng.random() < 0.5, rng=rng)
+        beside[:, 2] += crowding.step_to_neighbour(template.zoom, rng)
+        crop = crowding.crowded(crop, points[None], *_cropped(neighbour, way, beside, template), template.zoom)
     placed = ((points > -2) & (points < np.add(template.size, 1))).all(1) & (not is_turned)
     seen = placed.copy()
     if rng.random() < _COVERED_SHARE:
         seen &= ~cover(crop, patches.pixels[rng.integers(len(patches.pixels))], points, template.zoom, rng)
     return _signal(crop, rng), Targets(np.nan_to_num(points), placed, seen, patches.asked[row, order])
+
+
+def _cropped(place: _Place, way: int, misalignment: np.ndarray, template: Template) -> tuple[np.ndarray, np.ndarray]:
+    """A subject's crop, as it is or in a mirror, and its (parts, 2) points there."""
+    patches, row = place
+    matrix = composed(misalignment, patches.matrices[row, way])
+    crop = cv2.warpAffine(patches.pixels[row], matrix, template.size, borderMode=cv2.BORDER_REPLICATE)
+    return crop, patches.points[row, patches.orders[row, way]] @ matrix[:, :2].T + matrix[:, 2]
 
 
 def _signal(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:

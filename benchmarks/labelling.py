@@ -51,14 +51,19 @@ class Pool:
 
 
 def counts(options, cluster):
-    """The last has all 500 frames of the test's ten people, and 500 of ten others."""
+    """Every count is drawn from one pool, half of which shows the test's ten people, and half ten others."""
     pool = Pool(options, "youtube-pose", cluster)
-    shuffled = np.random.default_rng(0).permutation(list(pool.paths)).tolist()
+    files = [pool.folder / "train.json", pool.folder / "strangers.json"]
+    rng = np.random.default_rng(0)
+    shuffled = [rng.permutation([one["id"] for one in json.loads(file.read_text())["images"]]) for file in files]
     table("labelled frames of youtube-pose", "mean px", "median px", "within half a face", "seconds to train")
     for count in (20, 50, 200, 1000):
-        everything = [pool.folder / "train.json", pool.folder / "strangers.json"]
+        labels = [
+            some_labels(file, set(ids[: count // 2].tolist()), pool.work / file.name)
+            for file, ids in zip(files, shuffled)
+        ]
         start = time.perf_counter()
-        pool.train(pool.labels(set(shuffled[:count])) if count <= len(shuffled) else everything, "normal")
+        pool.train(labels, "normal")
         seconds, figures = time.perf_counter() - start, pool.figures()
         row(count, figures["mean_px"], figures["median_px"], figures["pck"], seconds)
 
@@ -80,8 +85,29 @@ def suggest(options, cluster):
             row(name, draw, random["mean_px"], random["median_px"], suggested["mean_px"], suggested["median_px"])
 
 
+def newcomers(options, cluster):
+    """A model of some recordings meets others. Its next frames are drawn from all, or suggested from its run."""
+    table("set", "draw", "before: mean px", "random: mean px", "median px", "suggested: mean px", "median px")
+    for name in options.sets:
+        pool = Pool(options, name, cluster)
+        recordings = sorted({path.parent for path in pool.paths.values()})
+        for draw in range(options.draws):
+            rng = np.random.default_rng(draw)
+            known = set(rng.permutation(recordings)[: len(recordings) // 2])
+            shuffled = rng.permutation(list(pool.paths)).tolist()
+            first = set([number for number in shuffled if pool.paths[number].parent in known][: 2 * ROUND])
+            pool.train(pool.labels(first), "quick")
+            figures = [pool.figures()["mean_px"]]
+            suggested = pool.suggested(pool.detected(pool.folder / "train.json"))
+            for more in (rng.permutation(sorted(pool.paths.keys() - first))[:ROUND].tolist(), suggested):
+                pool.train(pool.labels({*first, *more}), "quick")
+                after = pool.figures()
+                figures += [after["mean_px"], after["median_px"]]
+            row(name, draw, *figures)
+
+
 if __name__ == "__main__":
-    sections = {"counts": counts, "suggest": suggest}
+    sections = {"counts": counts, "suggest": suggest, "newcomers": newcomers}
     words = parser(__doc__, list(sections))
     words.add_argument("--sets", nargs="+", default=["youtube-pose", "treadmill", "lips"])
     words.add_argument("--draws", type=int, default=3)

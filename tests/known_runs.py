@@ -8,10 +8,12 @@ import numpy as np
 from chainsdask.core.records import DETECTION, FrameResult, box_rows, no_guess, point_rows
 from chainsdask.core.storable import flatten
 from chainsdask.io.stamps import stamp_of
+from chainsdask.linking.encounters import LinkSummary
 from chainsdask.pipeline.aggregation import aggregate
 from chainsdask.pipeline.session import writing
 from chainsdask.store.batches import batch_of
 from chainsdask.store.bundles import write_bundle
+from chainsdask.store.encounters import EncounterLog
 from chainsdask.store.folders import write_header
 from chainsdask.store.headers import ModelHeader, RunHeader
 from chainsdask.store.keys import key_of
@@ -104,3 +106,10 @@ class KnownRun:
             names.append(f"{home}/{some[0][0]}-{some[-1][0]}")
             write_bundle(folder / names[-1], flatten(batch_of([key], results, [])))
         return Source(path, key, names, len(numbered), still=False, stamp=stamp_of(path))
+
+
+def write_encounters(folder, source, encounters):
+    log = EncounterLog()
+    for encounter in encounters:
+        log.add(encounter)
+    log.write(folder, source, LinkSummary())

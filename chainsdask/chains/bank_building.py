@@ -10,7 +10,7 @@ from chainsdask.chains.feature_bank import FeatureBank
 from chainsdask.chains.params import InferenceParams
 from chainsdask.chains.selection import Selection, best_features, likelihood_ratios
 from chainsdask.core.method import TaskRunner
-from chainsdask.core.storable import Record, in_memory, stacked
+from chainsdask.core.storable import Record, in_memory, replaced, stacked
 from chainsdask.index.search import Index
 from chainsdask.index.shards import VectorChunk, exact_index, index_chunks
 
@@ -87,7 +87,7 @@ def with_shards(bank: FeatureBank, chunks: Sequence[BankChunk], runner: TaskRunn
     """The bank of these chunks, with the index that it is to keep."""
     if bank.index.graph is not None:
         return bank
-    return dataclasses.replace(bank, index=index_chunks(chunks, runner))
+    return replaced(bank, index=index_chunks(chunks, runner))
 
 
 def _join(chunks: Sequence[BankChunk], index: Index) -> FeatureBank:

@@ -10,7 +10,7 @@ import msgspec
 from chainsdask.commands.individuals import Individuals, parse_individuals
 from chainsdask.commands.options import Form, NoBrowser, Option, Port, StrPath, command
 from chainsdask.core.errors import UsageError
-from chainsdask.io.exports.deeplabcut import individual_names
+from chainsdask.io.exports.poses import individual_names
 from chainsdask.io.labelling.project import Project
 from chainsdask.io.labelling.scheme import Scheme, listed_names
 from chainsdask.io.projects import CONFIG, VIDEOS

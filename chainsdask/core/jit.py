@@ -59,7 +59,7 @@ def cache_folder() -> Path:
 
 
 def compiled_mark(name: str) -> Path:
-    """The file whose presence says that the task `name` has been compiled for this kind of CPU."""
+    """The path in the cache whose presence says that `name` has been compiled for this kind of CPU."""
     machine = f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}"
     digest = hashlib.sha256(f"{name} {machine} {numba.__version__} {__version__}".encode()).hexdigest()
     return cache_folder() / f"compiled-{digest[:24]}"

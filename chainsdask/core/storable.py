@@ -114,6 +114,15 @@ def stacked(records: Sequence[Record], name: str) -> np.ndarray:
     return cast(np.ndarray, Stacked([_place(record, name) for record in records]))
 
 
+def replaced(record: _Record, **changes: Any) -> _Record:
+    """As `dataclasses.replace`, but its stored arrays are not read: they become true ones as `stacked` ones do."""
+    return type(record)(**{name: _unread(record, name) for name in _field_types(type(record))} | changes)
+
+
+def _unread(record: Record, name: str) -> Any:
+    return vars(record)[name] if name in vars(record) else Stacked([_place(record, name)])
+
+
 def _place(record: Record, name: str) -> tuple[Fields, str]:
     if name in vars(record):
         return {name: vars(record)[name]}, name
@@ -142,8 +151,7 @@ def flatten(record: Record) -> dict[str, Any]:
     """The record's fields. Stored arrays are referred to, and not read."""
     fields: dict[str, Any] = {}
     for name, kind in _field_types(type(record)).items():
-        value = vars(record)[name] if name in vars(record) else Stacked([_place(record, name)])
-        fields |= _flattened(name, value, kind)
+        fields |= _flattened(name, _unread(record, name), kind)
     return fields
 
 

@@ -6,6 +6,7 @@ The two processes take turns, so together they use one core.
 import atexit
 import contextlib
 import faulthandler
+import math
 import os
 import pickle
 import signal
@@ -15,10 +16,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Literal, NamedTuple, TypeVar, cast
 
-from chainsdask.core.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.io.children import child_environment
 
 _Item = TypeVar("_Item")
+_TIMEOUT = "CHAINSDASK_DECODE_TIMEOUT"
 _WATCHDOG_STATUS = 1
 _CHILD_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -48,15 +50,19 @@ class DecoderDiedError(UnreadableError):
 
 def patience() -> float:
     """Seconds that one step of decoding may take."""
-    return float(os.environ.get("CHAINSDASK_DECODE_TIMEOUT", 60))
+    given = os.environ.get(_TIMEOUT, "60")
+    with contextlib.suppress(ValueError):
+        if 0 < float(given) < math.inf:
+            return float(given)
+    raise UsageError(f"{_TIMEOUT} is {given!r}: give a number of seconds above 0")
 
 
 def guarded(produce: Callable[..., Iterator[_Item]], *arguments: Any, seconds: float | None = None) -> Iterator[_Item]:
     """The items of `produce(*arguments)`, made in the child. Whatever goes wrong there is an UnreadableError."""
+    seconds = seconds or patience()
     child = _take_child()
     requests = cast(IO[bytes], child.stdin)
     replies = cast(IO[bytes], child.stdout)
-    seconds = seconds or patience()
     request: _Request | None = _Request(produce, arguments, seconds)
     try:
         while True:

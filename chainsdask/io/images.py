@@ -10,9 +10,6 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from chainsdask.core.errors import UnreadableError
-from chainsdask.io.brightness import as_rgb
-
-__all__ = ["PNG_SIGNATURE", "as_rgb", "check_size", "open_image", "pending_orientation", "png_chunks", "read_still"]
 
 MOST_PIXELS = 150_000_000
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"

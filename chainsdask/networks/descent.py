@@ -11,6 +11,12 @@ import jax
 import numpy as np
 import optax
 
+from chainsdask.core.jit import compiled_mark
+
+# Compiling a network takes seconds, and the labelling loop trains the same one again and again.
+jax.config.update("jax_compilation_cache_dir", str(compiled_mark("XLA")))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
 # The share of the steps over which the learning rate rises. With fewer, a high rate diverges at the start.
 _WARM_SHARE = 0.06
 

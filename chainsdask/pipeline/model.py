@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from chainsdask.core.errors import ChainsdaskError, UsageError
 from chainsdask.core.method import Detector, FollowingDetector, Scan
 from chainsdask.core.records import no_guess
-from chainsdask.io.images import as_rgb
+from chainsdask.io.brightness import as_rgb
 from chainsdask.io.paths import StrPath
 from chainsdask.io.tables import table_of
 from chainsdask.pipeline.clusters.tasks import call

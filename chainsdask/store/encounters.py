@@ -2,7 +2,7 @@
 
 import dataclasses
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from chainsdask.store.bundles import StoredBundle, write_bundle
 from chainsdask.store.folders import write_group
 from chainsdask.store.sources import Source
 
-__all__ = ["Encounter", "EncounterLog", "encounters_bundle", "read_encounters", "stored_encounters", "write_encounters"]
+__all__ = ["Encounter", "EncounterLog", "encounters_bundle", "read_encounters", "stored_encounters"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,13 +72,6 @@ class EncounterLog:
         path = encounters_bundle(folder, source).path
         write_group(path.parent)
         write_bundle(path, flatten(stored))
-
-
-def write_encounters(folder: Path, source: Source, encounters: Iterable[Encounter]) -> None:
-    log = EncounterLog()
-    for encounter in encounters:
-        log.add(encounter)
-    log.write(folder, source, LinkSummary())
 
 
 def stored_encounters(folder: Path, source: Source) -> StoredEncounters | None:

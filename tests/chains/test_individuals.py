@@ -84,6 +84,25 @@ def test_animals_side_by_side_keep_their_own_parts_though_no_labelled_ones_touch
     assert found >= 0.8 and extra <= 0.05
 
 
+def test_one_whose_centre_is_past_the_border_only_makes_up_a_number(model):
+    alignments = (Alignment(complex(LENGTH), complex(x, 100), False) for x in (5, -5))
+    rows = point_rows(0, np.full((5, 2), 50.0), np.ones(5), 5)[:, None]
+    inside, outside = (Proposal.of(1.0, alignment, rows, [], None) for alignment in alignments)
+    image = np.zeros((200, 200, 3), np.uint8)
+    assert model.detector.reported([inside], image, Scan()) and not model.detector.reported([outside], image, Scan())
+    assert model.detector.reported([outside], image, Scan(individuals=1))
+
+
+def test_a_rough_pose_that_has_shrunk_and_faces_the_wrong_way_is_mended(model, rng):
+    ensemble = model.detector.refiner.ensemble
+    errors = []
+    for scene in (arenas.animals(rng, 1, LENGTH) for _ in range(8)):
+        true = ensemble.template.fit(scene.poses[0], np.ones(5))
+        *_, last = ensemble.sightings(scene.image, true._replace(factor=0.33j * true.factor), turning=True)
+        errors.append(np.linalg.norm(last.points - scene.poses[0], axis=1).max())
+    assert np.median(errors) < LENGTH / 8
+
+
 def test_an_empty_arena_has_no_guess(model, rng):
     assert not len(poses_in(model, synthetic.backdrop(rng, 320, 240)))
     assert not len(poses_in(model, np.zeros((1, 1), np.uint8)))

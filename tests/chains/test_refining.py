@@ -77,6 +77,24 @@ def test_a_covered_part_and_an_empty_frame_score_low(model, rng):
     assert model.predict(np.zeros((240, 240), np.uint8))["x"].isna().all()
 
 
+def test_a_pose_of_an_unusual_size_scores_low_unless_the_chains_see_it_too(model, rng, monkeypatch):
+    scenes = [synthetic.people(rng, decoys=0, size=2, side=480) for _ in range(5)]
+
+    def usual_score():
+        return np.median([model.predict(scene.image)["score"] for scene in scenes])
+
+    assert usual_score() > 0.6
+    rows_in = model.detector.rows_in
+
+    def elsewhere(*given):
+        rows = rows_in(*given)
+        rows["x"] += 100
+        return rows
+
+    monkeypatch.setattr(model.detector, "rows_in", elsewhere)
+    assert usual_score() < 0.1
+
+
 def test_a_video_is_refined_and_linked_on_the_cluster(model, film, where, tmp_path):
     table = chainsdask.detect(model, film[0], tmp_path, frames="0:20", link=True, **where).table()
     assert np.median(np.abs(table[["x", "y"]] - film[1][:20].reshape(-1, 2))) < 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from chainsdask.core.errors import DamagedError
-from chainsdask.core.storable import Packed, Record, flatten, in_memory, restore, stacked
+from chainsdask.core.storable import Packed, Record, flatten, in_memory, replaced, restore, stacked
 from chainsdask.store.bundles import write_bundle
 
 
@@ -53,6 +53,12 @@ def test_stored_arrays_travel_as_references(tmp_path):
         assert len(pickle.dumps(value)) < 2000
     for found in (in_memory(joined), stored(joined, tmp_path / "joined")):
         assert found.weights[[0, 50_000, -1]].tolist() == [0, 1, 7]
+
+
+def test_a_changed_record_leaves_its_stored_arrays_where_they_are(tmp_path):
+    changed = replaced(stored(Layer(np.arange(50_000)), tmp_path / "layer"), bias=np.ones(2))
+    assert len(pickle.dumps(Packed.of(changed))) < 2000
+    assert (in_memory(changed).weights[-1], changed.bias.tolist()) == (49_999, [1, 1])
 
 
 def test_a_packed_record_s_arrays_travel_as_references_when_packed_again(tmp_path):

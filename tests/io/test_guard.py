@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from chainsdask.core.errors import UnreadableError
+from chainsdask.core.errors import UnreadableError, UsageError
 from chainsdask.core.records import Frame
 from chainsdask.io.frames import read_frame
 from chainsdask.io.guard import guarded
@@ -22,6 +22,13 @@ def give_up():
 
 def test_a_decoder_that_exits_at_once_has_not_hung():
     with pytest.raises(UnreadableError, match=r"crashed \(status 1\)"):
+        list(guarded(give_up))
+
+
+@pytest.mark.parametrize("given", ["0", "soon", "nan"])
+def test_a_timeout_that_is_no_time_is_refused(monkeypatch, given):
+    monkeypatch.setenv("CHAINSDASK_DECODE_TIMEOUT", given)
+    with pytest.raises(UsageError, match="CHAINSDASK_DECODE_TIMEOUT"):
         list(guarded(give_up))
 
 

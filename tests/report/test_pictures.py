@@ -18,9 +18,10 @@ from chainsdask.report.colours import colour_of, individual_colour
 from chainsdask.report.drawing import Canvas
 from chainsdask.report.skeletons import guessed_skeleton
 from chainsdask.report.subjects import Style, draw_subjects
-from chainsdask.store.encounters import Encounter, write_encounters
+from chainsdask.store.encounters import Encounter
 from chainsdask.store.sources import Source
 from tests.drawn_runs import PARTS, SHAPE, DrawnRun, posed
+from tests.known_runs import write_encounters
 
 PLACES = [100 + 100j, 520 + 380j]
 SLY = "<i>$m^$</i>"

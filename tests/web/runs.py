@@ -3,10 +3,10 @@
 import numpy as np
 
 from chainsdask.io.video import write_video
-from chainsdask.store.encounters import Encounter, write_encounters
+from chainsdask.store.encounters import Encounter
 from chainsdask.store.runs import StoredRun
 from chainsdask.training.arenas import Arena
-from tests.known_runs import KnownRun, pose_frames, walking_poses
+from tests.known_runs import KnownRun, pose_frames, walking_poses, write_encounters
 from tests.support import write_numbered
 
 

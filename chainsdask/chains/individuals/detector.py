@@ -44,7 +44,13 @@ class IndividualsDetector(PartDetector):
 
     def individuals(self, image: np.ndarray, scan: Scan) -> list[Proposal]:
         """The surest first."""
-        return self.solved(self.proposals(image, scan), self.finder.threshold, scan.individuals or 0)
+        return self.reported(self.proposals(image, scan), image, scan)
+
+    def reported(self, proposals: Sequence[Proposal], image: np.ndarray, scan: Scan) -> list[Proposal]:
+        """One whose centre is past the border is mostly guessed, so it can only make up a number that the user gave."""
+        if not scan.individuals:
+            proposals = [one for one in proposals if one.distance_inside(image.shape) >= 0]
+        return self.solved(proposals, self.finder.threshold, scan.individuals or 0)
 
     def proposals(
         self, image: np.ndarray, scan: Scan, regions: np.ndarray | None = None, known: Sequence[Proposal] = ()

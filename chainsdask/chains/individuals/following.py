@@ -20,8 +20,8 @@ _BODY_MARGIN = 0.2
 _TOO_CLOSE = 0.5
 # So is one whose centre has moved further than this, since its old pose is then a poor guide to whose parts are whose.
 _LONGEST_STEP = 0.1
-# And one whose presence is less than this.
-_CLEAR_PRESENCE = 0.6
+# And one whose presence is less than this, as that of a pose that lies back to front is.
+_CLEAR_PRESENCE = 0.8
 
 
 class IndividualsFollower:
@@ -42,7 +42,7 @@ class IndividualsFollower:
             proposals = detector.proposals(image, scan)
         else:
             proposals = self._proposals(image, scan, self._changes)
-        found = detector.solved(proposals, detector.finder.threshold, scan.individuals or 0)
+        found = detector.reported(proposals, image, scan)
         self._most = max(self._most, len(found))
         places = [*self._lost, *(one.alignment.centre for one in self._last)] if len(found) < self._most else []
         self._lost = [place for place in places if not _count_near(place, found, _BODY_MARGIN)]

@@ -55,6 +55,11 @@ class Proposal:
         seen = np.mean([one.presence for one in self.sightings]) if self.sightings else 1.0
         return float(seen * min(self.centre_score / SURE_CENTRE, 1))
 
+    def distance_inside(self, shape: tuple[int, ...]) -> float:
+        """In lengths, from the border of an image of this shape to its centre. It is negative outside."""
+        centre = self.alignment.centre
+        return float(np.minimum(centre, shape[1::-1] - centre).min()) / self.alignment.length
+
     def as_start(self, template: Template) -> Pose:
         """The usual pose, where it lies. Its own would keep a leg that it had wrongly taken, from frame to frame."""
         return Pose(template.placed(self.alignment), np.full(len(self.rows), self.centre_score))

@@ -118,10 +118,5 @@ def _paired(frame: _Frame, found: Sequence[Proposal]) -> _Pairing:
     )
     numbers = [(i, j) for i, j in zip(*linear_sum_assignment(costs)) if costs[i, j] < _PAIRED]
     taken = {j for _, j in numbers}
-    false = [one for j, one in enumerate(found) if j not in taken and not _is_at_border(one, frame.shape)]
+    false = [one for j, one in enumerate(found) if j not in taken and one.distance_inside(frame.shape) >= _BORDER_BAND]
     return _Pairing([(frame.subjects[i], found[j]) for i, j in numbers], false, len(frame.subjects) - len(numbers))
-
-
-def _is_at_border(proposal: Proposal, shape: tuple[int, ...]) -> bool:
-    centre = proposal.alignment.centre
-    return bool(np.minimum(centre, shape[1::-1] - centre).min() < _BORDER_BAND * proposal.alignment.length)

@@ -32,10 +32,8 @@ class Ensemble:
         first, *others = self._networks
         best = sight(first, image, self.template, start, crowd)
         if turning and best.presence < _SURE_HEADING and len(best.points) > 1:
-            turned = (start._replace(factor=start.factor * turn) for turn in _QUARTER_TURNS)
-            rival = max(
-                (sight(first, image, self.template, one, crowd) for one in turned), key=lambda one: one.presence
-            )
+            turned = (sight(first, image, self.template, one, crowd) for one in self._other_headings(start))
+            rival = max(turned, key=lambda one: one.presence)
             if rival.presence > best.presence + _TURNING_MARGIN:
                 best = rival
         fits = self.template.fits(best.points, best.trust)
@@ -47,6 +45,14 @@ class Ensemble:
         # Every other network looks in a mirror where it can, so that their errors are less alike.
         alignments = itertools.cycle(reversed(fits))
         return [best, *(sight(network, image, self.template, one, crowd) for network, one in zip(others, alignments))]
+
+    def _other_headings(self, start: Alignment) -> list[Alignment]:
+        """A rough pose of no clear heading is a mean of several, and so may have shrunk as well."""
+        factors = [start.factor * turn for turn in _QUARTER_TURNS]
+        _, usual_length, _ = self.template.lengths
+        if start.length < usual_length and not self.template.is_usual_size(start):
+            factors += [factor * usual_length / start.length for factor in (start.factor, *factors)]
+        return [start._replace(factor=factor) for factor in factors]
 
     def resized(self, image: np.ndarray, sightings: Sequence[Sighting]) -> list[Sighting]:
         """The sightings, after each network's of a smaller and of a larger crop. They err otherwise, and so help."""

@@ -174,7 +174,8 @@ def _augmented(
         beside = _misalignment(template, is_turned=rng.random() < 0.5, rng=rng)
         beside[:, 2] += crowding.step_to_neighbour(template.zoom, rng)
         crop = crowding.crowded(crop, points[None], *_cropped(neighbour, way, beside, template), template.zoom)
-    placed = ((points > -2) & (points < np.add(template.size, 1))).all(1) & (not is_turned)
+    is_inside = (points > -2) & (points < np.add(template.size, 1))
+    placed = np.all(is_inside, axis=1) & (not is_turned)
     seen = placed.copy()
     if rng.random() < _COVERED_SHARE:
         seen &= ~cover(crop, patches.pixels[rng.integers(len(patches.pixels))], points, template.zoom, rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from chainsdask.core.errors import UsageError
 from chainsdask.core.records import Frame
-from chainsdask.io.exports.deeplabcut import individual_names
+from chainsdask.io.exports.poses import individual_names
 from chainsdask.io.labelling.marks import Change, ConflictError, Mark
 from chainsdask.io.labelling.project import Project
 from chainsdask.io.labelling.scheme import Scheme

@@ -105,7 +105,7 @@ class IndividualsDetector(PartDetector):
             return False
         consensus = Consensus.of(sightings, self.refiner.model.scoring.blend)
         is_contested = crowd.contests(consensus.points, _CONTESTED * sightings[-1].alignment.length)
-        return bool((is_contested & consensus.is_in_doubt).any())
+        return bool((is_contested & consensus.is_torn).any())
 
     def crop_at(self, alignment: Alignment) -> AlignedCrop:
         crop = self.finder.crop

@@ -82,6 +82,11 @@ class Consensus(NamedTuple):
         """(parts,)"""
         return (self.support < _DECISIVE_SUPPORT) & (self.seen >= _PLAINLY_HIDDEN)
 
+    @property
+    def is_torn(self) -> np.ndarray:
+        """(parts,) which are likelier than not to be in view, and likelier than not to be somewhere else."""
+        return (self.support < 0.5) & (self.seen > 0.5)
+
 
 def _robust_means(sightings: Sequence[Sighting], points: np.ndarray) -> np.ndarray:
     """(parts, 2) of all the maps together, near these places. A vague part's peak is anywhere on its map's ridge."""

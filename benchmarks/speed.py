@@ -158,7 +158,7 @@ def interfaces(options):
         "star, the same": (mouse, "star", None),
         "tree, the same": (mouse, "tree", None),
         "chains, 17 parts, 50 frames": (first_frames(options, "mirror-mouse", 50), "chains", None),
-        "chains, 7 parts from faces, 1,000 frames": (people, "chains", faces),
+        "chains, 7 parts from faces, 500 frames": (people, "chains", faces),
         "chains, objects, 50 frames": (street, "chains", None),
         "hog, the same": (street, "hog", None),
         "dpm, the same": (street, "dpm", None),

@@ -41,8 +41,8 @@ _SECONDS_A_TRACK = 0.0015
 _SECONDS_A_PASS, _FEWEST_PASSES = 0.2, 480
 _TRAINING_SECONDS, _SECONDS_A_LABEL, _TRAINING_MEMORY, _TRAINING_DISK = 90, 0.05, 1.2e9, 300e6
 # How many networks are trained side by side, and the seconds that each takes.
-_REFINER_WORK = {QUICK: (0, 0), NORMAL: (2, 90), THOROUGH: (4, 270)}
-_CENTROID_SECONDS = {QUICK: 10, NORMAL: 55, THOROUGH: 165}
+_REFINER_WORK = {QUICK: (0, 0), NORMAL: (2, 90), THOROUGH: (4, 400)}
+_CENTROID_SECONDS = {QUICK: 10, NORMAL: 55, THOROUGH: 190}
 
 
 @dataclasses.dataclass(frozen=True)
